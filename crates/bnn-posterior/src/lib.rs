@@ -1,0 +1,1 @@
+//! Posteriors of Bayesian convolutional networks at infinite and finite width

@@ -1,0 +1,1 @@
+//! Convolutional architectures with Gaussian priors: shapes, blocks and the finite network

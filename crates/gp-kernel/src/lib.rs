@@ -1,0 +1,1 @@
+//! Infinite-width kernels of convolutional networks, and samples of finite-width ones

@@ -1,0 +1,1 @@
+//! PAC-Bayes bounds and checkable certificates for stochastic networks
