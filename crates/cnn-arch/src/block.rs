@@ -1,0 +1,324 @@
+//! Everything between two weight stages, applied to channels and differentiated.
+//!
+//! Every routine takes `run`, the number of consecutive values that share a site. That is the number of inputs, or
+//! inputs times samples when a caller keeps many samples of one channel side by side.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use faer::{Mat, MatRef};
+
+use crate::support::vectorised;
+use crate::{Activation, Patches, Real, Weights, linalg};
+
+/// One step of a [`Block`] before its patches are cut. Activations in a row are merged, and identities dropped.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Op {
+    /// A function of each cell.
+    Activation(Arc<dyn Activation>),
+    /// The sum over each patch, divided by its taps.
+    AvgPool(Patches),
+    /// The maximum over each patch.
+    MaxPool(Patches),
+}
+
+/// The values that a channel takes on its way through a [`Block`], kept for the backward pass and for reuse.
+#[derive(Clone, Debug)]
+pub struct Tape<T> {
+    maps: Vec<Vec<T>>,
+    spare: Vec<T>,
+}
+
+impl<T> Default for Tape<T> {
+    fn default() -> Self {
+        Self { maps: vec![Vec::new()], spare: Vec::new() }
+    }
+}
+
+impl<T: Real> Tape<T> {
+    /// Room for `len` values that go into the block. What it held before is left in it.
+    pub fn input_mut(&mut self, len: usize) -> &mut [T] {
+        self.maps[0].resize(len, T::ZERO);
+        &mut self.maps[0]
+    }
+
+    /// The values that went into the block.
+    pub fn input(&self) -> &[T] {
+        &self.maps[0]
+    }
+
+    /// The maps that the last [`Block::activate`] gave.
+    pub fn output(&self) -> &[T] {
+        &self.maps[self.maps.len() - 1]
+    }
+}
+
+/// Pooling, activations and patch extraction: the map from one channel z to its feature vectors φₘ(z), and so to
+/// G(z) = (w / M) Σₘ φₘ(z) φₘ(z)ᵀ + b·11ᵀ.
+#[derive(Clone, Debug)]
+pub struct Block {
+    input_sites: usize,
+    ops: Vec<Op>,
+    patches: Patches,
+    pad_value: f64,
+    weight_var: f64,
+    bias_var: f64,
+}
+
+impl Block {
+    pub(crate) fn new(input_sites: usize, ops: Vec<Op>, patches: Patches, pad_value: f64, weights: &Weights) -> Self {
+        Self { input_sites, ops, patches, pad_value, weight_var: weights.weight_var, bias_var: weights.bias_var }
+    }
+
+    /// The sites of a channel that goes in.
+    pub fn input_sites(&self) -> usize {
+        self.input_sites
+    }
+
+    /// The sites of each feature vector.
+    pub fn output_sites(&self) -> usize {
+        self.patches.output_sites()
+    }
+
+    /// The steps before the patches are cut.
+    pub fn ops(&self) -> &[Op] {
+        &self.ops
+    }
+
+    /// The mask of the weight stage that follows.
+    pub fn patches(&self) -> &Patches {
+        &self.patches
+    }
+
+    /// What a padded cell of that mask holds.
+    pub fn pad_value(&self) -> f64 {
+        self.pad_value
+    }
+
+    /// w, the weight variance of the stage that follows.
+    pub fn weight_var(&self) -> f64 {
+        self.weight_var
+    }
+
+    /// b, the bias variance of the stage that follows.
+    pub fn bias_var(&self) -> f64 {
+        self.bias_var
+    }
+
+    /// Whether the features are linear in the channel.
+    pub fn is_linear(&self) -> bool {
+        self.ops.iter().all(|op| matches!(op, Op::AvgPool(_)))
+    }
+
+    /// Whether multiplying the channel by a positive number multiplies the features by the same.
+    pub fn is_homogeneous(&self) -> bool {
+        self.ops.iter().all(|op| !matches!(op, Op::Activation(activation) if activation.slopes().is_none()))
+    }
+
+    /// The columns of [`Block::features`] for this many channels.
+    pub fn feature_count(&self, channels: usize) -> usize {
+        channels * self.patches.taps() + usize::from(self.bias_var > 0.0)
+    }
+
+    pub(crate) fn weight_scale(&self, channels: usize) -> f64 {
+        (self.weight_var / (channels * self.patches.taps()) as f64).sqrt()
+    }
+
+    /// Runs the channels in the tape's input through [`Block::ops`].
+    pub fn activate<'t, T: Real>(&self, tape: &'t mut Tape<T>, run: usize) -> &'t [T] {
+        tape.maps.resize_with(self.ops.len() + 1, Vec::new);
+        for (index, op) in self.ops.iter().enumerate() {
+            let (done, rest) = tape.maps.split_at_mut(index + 1);
+            op.apply(&done[index], run, &mut rest[0]);
+        }
+        tape.output()
+    }
+
+    /// Turns a gradient in the tape's output into one in its input.
+    ///
+    /// With `smoothing` above 0, the slope of a ReLU-like activation changes gradually over an interval of that
+    /// length. The result is then no longer the exact gradient.
+    pub fn activate_backward<T: Real>(&self, tape: &mut Tape<T>, run: usize, gradient: &mut Vec<T>, smoothing: f64) {
+        for (index, op) in self.ops.iter().enumerate().rev() {
+            let (before, after) = (&tape.maps[index], &tape.maps[index + 1]);
+            match op {
+                Op::Activation(activation) => scale_by_slope(activation.as_ref(), before, gradient, smoothing),
+                Op::AvgPool(patches) | Op::MaxPool(patches) => {
+                    tape.spare.clear();
+                    tape.spare.resize(before.len(), T::ZERO);
+                    if matches!(op, Op::AvgPool(_)) {
+                        spread_evenly(patches, gradient, run, &mut tape.spare);
+                    } else {
+                        spread_to_largest(patches, (before, after), gradient, run, &mut tape.spare);
+                    }
+                    std::mem::swap(gradient, &mut tape.spare);
+                }
+            }
+        }
+    }
+
+    /// Writes the feature matrix Φ of activated `maps` at these output sites, column by column.
+    ///
+    /// There is a column for each channel and tap, then one for the bias, scaled so that ΦΦᵀ is the mean of G over the
+    /// channels, and Φ times standard normal weights is a channel of the next stage.
+    pub fn features<T: Real>(&self, maps: &[T], run: usize, sites: Range<usize>, out: &mut Vec<T>) {
+        let (map_len, rows) = (self.patches.input_sites() * run, sites.len() * run);
+        let channels = maps.len() / map_len;
+        let scale = T::from_f64(self.weight_scale(channels));
+        let padding = scale * T::from_f64(self.pad_value);
+        out.resize(rows * self.feature_count(channels), T::ZERO);
+        let mut columns = out.chunks_exact_mut(rows);
+        vectorised(
+            #[inline(always)]
+            || {
+                for map in maps.chunks_exact(map_len) {
+                    for (tap, column) in (0..self.patches.taps()).zip(&mut columns) {
+                        for (site, cells) in sites.clone().zip(column.chunks_exact_mut(run)) {
+                            match self.patches.source(site, tap) {
+                                Some(source) => {
+                                    let values = &map[source * run..][..run];
+                                    cells.iter_mut().zip(values).for_each(|(cell, &value)| *cell = scale * value);
+                                }
+                                None => cells.fill(padding),
+                            }
+                        }
+                    }
+                }
+            },
+        );
+        columns.for_each(|bias| bias.fill(T::from_f64(self.bias_var.sqrt())));
+    }
+
+    /// Adds to `map_gradient` what a gradient in [`Block::features`] at these sites contributes.
+    pub fn features_backward<T: Real>(&self, gradient: &[T], run: usize, sites: Range<usize>, map_gradient: &mut [T]) {
+        let map_len = self.patches.input_sites() * run;
+        let scale = T::from_f64(self.weight_scale(map_gradient.len() / map_len));
+        let mut columns = gradient.chunks_exact(sites.len() * run);
+        vectorised(
+            #[inline(always)]
+            || {
+                for map in map_gradient.chunks_exact_mut(map_len) {
+                    for (tap, column) in (0..self.patches.taps()).zip(&mut columns) {
+                        for (site, cells) in sites.clone().zip(column.chunks_exact(run)) {
+                            if let Some(source) = self.patches.source(site, tap) {
+                                add_scaled(&mut map[source * run..][..run], scale, cells);
+                            }
+                        }
+                    }
+                }
+            },
+        );
+    }
+
+    /// The mean of G over the channels in the tape's input, each on `inputs` inputs: the next kernel.
+    pub fn gram(&self, tape: &mut Tape<f64>, inputs: usize) -> Mat<f64> {
+        let (mut features, rows) = (Vec::new(), self.output_sites() * inputs);
+        self.features(self.activate(tape, inputs), inputs, 0..self.output_sites(), &mut features);
+        linalg::gram(MatRef::from_column_major_slice(&features, rows, features.len() / rows))
+    }
+}
+
+impl Op {
+    /// Applies the step to whole channels.
+    pub fn apply<T: Real>(&self, before: &[T], run: usize, after: &mut Vec<T>) {
+        match self {
+            Self::Activation(activation) => {
+                after.resize(before.len(), T::ZERO);
+                let cells = after.iter_mut().zip(before);
+                match activation.slopes().map(|(below, above)| (T::from_f64(below), T::from_f64(above))) {
+                    Some((below, above)) => vectorised(
+                        #[inline(always)]
+                        || cells.for_each(|(cell, &x)| *cell = x * if x > T::ZERO { above } else { below }),
+                    ),
+                    None => cells.for_each(|(cell, &x)| *cell = T::from_f64(activation.apply(x.to_f64()))),
+                }
+            }
+            Self::AvgPool(patches) => {
+                let share = T::from_f64(1.0 / patches.taps() as f64);
+                pool(patches, before, run, after, T::ZERO, |sum, x| sum + share * x);
+            }
+            Self::MaxPool(patches) => {
+                pool(
+                    patches,
+                    before,
+                    run,
+                    after,
+                    T::from_f64(f64::NEG_INFINITY),
+                    |top, x| if x > top { x } else { top },
+                );
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn add_scaled<T: Real>(sums: &mut [T], scale: T, values: &[T]) {
+    sums.iter_mut().zip(values).for_each(|(sum, &value)| *sum += scale * value);
+}
+
+fn pool<T: Real>(patches: &Patches, before: &[T], run: usize, after: &mut Vec<T>, start: T, fold: impl Fn(T, T) -> T) {
+    let (map_len, pooled_len) = (patches.input_sites() * run, patches.output_sites() * run);
+    after.resize(before.len() / map_len * pooled_len, T::ZERO);
+    vectorised(
+        #[inline(always)]
+        || {
+            for (map, pooled) in before.chunks_exact(map_len).zip(after.chunks_exact_mut(pooled_len)) {
+                pooled.fill(start);
+                for (site, cells) in pooled.chunks_exact_mut(run).enumerate() {
+                    for source in patches.sources(site) {
+                        cells.iter_mut().zip(&map[source * run..][..run]).for_each(|(cell, &x)| *cell = fold(*cell, x));
+                    }
+                }
+            }
+        },
+    );
+}
+
+fn scale_by_slope<T: Real>(activation: &dyn Activation, before: &[T], gradient: &mut [T], smoothing: f64) {
+    let cells = gradient.iter_mut().zip(before);
+    let Some((below, above)) = activation.slopes() else {
+        return cells.for_each(|(cell, &x)| *cell *= T::from_f64(activation.derivative(x.to_f64())));
+    };
+    let [below, rise, steepness, half] = [below, above - below, smoothing.recip().min(1e30), 0.5].map(T::from_f64);
+    vectorised(
+        #[inline(always)]
+        || {
+            for (cell, &x) in cells {
+                let share = half + steepness * x;
+                let share = if share > T::ZERO { share } else { T::ZERO };
+                *cell *= below + rise * if share < T::ONE { share } else { T::ONE };
+            }
+        },
+    );
+}
+
+fn spread_evenly<T: Real>(patches: &Patches, gradient: &[T], run: usize, out: &mut [T]) {
+    let share = T::from_f64(1.0 / patches.taps() as f64);
+    let maps = out.chunks_exact_mut(patches.input_sites() * run);
+    vectorised(
+        #[inline(always)]
+        || {
+            for (map, pooled) in maps.zip(gradient.chunks_exact(patches.output_sites() * run)) {
+                for (site, cells) in pooled.chunks_exact(run).enumerate() {
+                    for source in patches.sources(site) {
+                        add_scaled(&mut map[source * run..][..run], share, cells);
+                    }
+                }
+            }
+        },
+    );
+}
+
+fn spread_to_largest<T: Real>(patches: &Patches, maps: (&[T], &[T]), gradient: &[T], run: usize, out: &mut [T]) {
+    let (before, after) = maps;
+    for (cell, (gradient, largest)) in gradient.chunks_exact(run).zip(after.chunks_exact(run)).enumerate() {
+        let (channel, site) = (cell / patches.output_sites(), cell % patches.output_sites());
+        let starts = patches.sources(site).map(|source| (channel * patches.input_sites() + source) * run);
+        for input in 0..run {
+            if let Some(start) = starts.clone().find(|start| before[start + input] == largest[input]) {
+                out[start + input] += gradient[input];
+            }
+        }
+    }
+}

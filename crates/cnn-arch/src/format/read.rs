@@ -1,0 +1,136 @@
+//! From the parsed file to layers.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use toml::Value;
+
+use super::fields::{Fields, required, whole_number};
+use super::{PADDINGS, VERSION};
+use crate::patches::Mask;
+use crate::support::suggest;
+use crate::{Activation, ArchError, Architecture, Builtin, Layer, Padding, Shape, Weights, Window};
+
+const KINDS: [&str; 6] = ["conv", "dense", "avg_pool", "max_pool", "global_avg_pool", "flatten"];
+const DENSE_KEYS: [&str; 5] = ["type", "channels", "weight_var", "precision", "bias_var"];
+const MASK_KEYS: [&str; 6] = ["kernel", "offsets", "stride", "dilation", "padding", "pad_before_activation"];
+const INPUT_EXAMPLE: &str = "{ channels = 1, shape = [8, 8] }";
+const LAYER_EXAMPLE: &str = "{ type = \"dense\", channels = 1 }";
+
+pub(super) fn architecture(file: &Value) -> Result<Architecture, ArchError> {
+    let (input, entries) = header(file).map_err(ArchError::Header)?;
+    let read = |(index, entry): (usize, &Value)| {
+        layer(entry, input.spatial.len()).map_err(|problem| {
+            let kind = entry.get("type").and_then(Value::as_str).unwrap_or("no type").escape_debug().to_string();
+            ArchError::Layer { position: index + 1, kind, problem }
+        })
+    };
+    let layers = entries.iter().enumerate().map(read).collect::<Result<_, _>>()?;
+    Architecture::new(input, layers)
+}
+
+fn header(file: &Value) -> Result<(Shape, &Vec<Value>), String> {
+    let fields = Fields::new(file, "{ input = ..., layers = [...] }")?;
+    if let Some(version) = fields.count("version")?.filter(|&version| version > VERSION) {
+        return Err(format!(
+            "the file is in version {version} of the format, and this release reads {VERSION}; upgrade"
+        ));
+    }
+    fields.allow(&["version", "input", "layers"])?;
+    let input = required(fields.get("input", "a table", Some)?, "input", INPUT_EXAMPLE)?;
+    let input = input_shape(input).map_err(|problem| format!("input: {problem}"))?;
+    let layers = fields.get("layers", "a list of layers", Value::as_array)?;
+    Ok((input, required(layers, "layers", &format!("[{LAYER_EXAMPLE}]"))?))
+}
+
+fn input_shape(input: &Value) -> Result<Shape, String> {
+    let fields = Fields::new(input, INPUT_EXAMPLE)?;
+    fields.allow(&["channels", "shape"])?;
+    let channels = required(fields.count("channels")?, "channels", "1")?;
+    Ok(Shape { channels, spatial: required(fields.counts("shape")?, "shape", "[8, 8], or [] for no axes")? })
+}
+
+fn layer(entry: &Value, axes: usize) -> Result<Layer, String> {
+    let fields = Fields::new(entry, LAYER_EXAMPLE)?;
+    let kind = required(fields.get("type", "a name in quotes", Value::as_str)?, "type", "\"conv\"")?;
+    match kind {
+        "conv" => conv(&fields, axes),
+        "dense" => fields.allow(&DENSE_KEYS).and_then(|()| weights(&fields)).map(Layer::Dense),
+        "avg_pool" => pool(&fields, axes).map(Layer::AvgPool),
+        "max_pool" => pool(&fields, axes).map(Layer::MaxPool),
+        "global_avg_pool" => fields.allow(&["type"]).map(|()| Layer::GlobalAvgPool),
+        "flatten" => fields.allow(&["type"]).map(|()| Layer::Flatten),
+        _ => match Builtin::ALL.iter().find(|builtin| builtin.name() == kind) {
+            Some(&Builtin::LeakyRelu(default)) => {
+                fields.allow(&["type", "slope"])?;
+                Ok(Layer::activation(Builtin::LeakyRelu(fields.number("slope")?.unwrap_or(default))))
+            }
+            Some(&builtin) => fields.allow(&["type"]).map(|()| Layer::activation(builtin)),
+            None => {
+                let kinds: Vec<&str> = KINDS.into_iter().chain(Builtin::ALL.iter().map(Builtin::name)).collect();
+                Err(format!("unknown type; {}", suggest(kind, &kinds)))
+            }
+        },
+    }
+}
+
+fn weights(fields: &Fields) -> Result<Weights, String> {
+    let weight_var = match (fields.number("weight_var")?, fields.number("precision")?) {
+        (Some(_), Some(_)) => return Err("`weight_var` and `precision` say the same thing; keep one".into()),
+        (_, Some(precision)) if precision <= 0.0 => {
+            return Err(format!("`precision` is {precision}; it must be positive"));
+        }
+        (variance, precision) => variance.or(precision.map(f64::recip)).unwrap_or(1.0),
+    };
+    let channels = required(fields.count("channels")?, "channels", "64")?;
+    Ok(Weights { channels, weight_var, bias_var: fields.number("bias_var")?.unwrap_or(0.0) })
+}
+
+fn padding(fields: &Fields, default: Padding) -> Result<Padding, String> {
+    let named = |value: &Value| PADDINGS.iter().find(|(name, _)| Some(*name) == value.as_str()).map(|pair| pair.1);
+    Ok(fields.get("padding", "\"same\", \"circular\" or \"valid\"", named)?.unwrap_or(default))
+}
+
+fn conv(fields: &Fields, axes: usize) -> Result<Layer, String> {
+    fields.allow(&[&DENSE_KEYS[..], &MASK_KEYS].concat())?;
+    let ones = || vec![1; axes];
+    let mask = match offsets(fields)? {
+        Some(_) if fields.has("kernel") => return Err("`kernel` and `offsets` both give the mask; keep one".into()),
+        Some(_) if fields.has("dilation") => {
+            return Err("`offsets` does not take `dilation`; multiply the offsets instead".into());
+        }
+        Some(offsets) => Mask::Offsets(offsets),
+        None => Mask::Box {
+            size: required(fields.per_axis("kernel", axes)?, "kernel", "3")?,
+            dilation: fields.per_axis("dilation", axes)?.unwrap_or_else(ones),
+        },
+    };
+    let stride = fields.per_axis("stride", axes)?.unwrap_or_else(ones);
+    Ok(Layer::Conv {
+        extractor: Arc::new(Window { mask, stride, padding: padding(fields, Padding::Same)? }),
+        weights: weights(fields)?,
+        pad_before_activation: fields.get("pad_before_activation", "true or false", Value::as_bool)?.unwrap_or(false),
+    })
+}
+
+fn offsets(fields: &Fields) -> Result<Option<Vec<Vec<i64>>>, String> {
+    let step = |value: &Value| whole_number(value).filter(|step| step.unsigned_abs() < 1 << 31);
+    let offset = |value: &Value| match value {
+        Value::Array(steps) => steps.iter().map(step).collect::<Option<Vec<i64>>>(),
+        _ => step(value).map(|step| vec![step]),
+    };
+    let list = |value: &Value| value.as_array().filter(|list| !list.is_empty())?.iter().map(offset).collect();
+    let offsets: Option<Vec<Vec<i64>>> = fields.get("offsets", "a list such as [[0, 0], [1, 0], [-1, 0]]", list)?;
+    let mut seen = HashSet::new();
+    match offsets.iter().flatten().find(|&offset| !seen.insert(offset)) {
+        Some(twice) => Err(format!("the offset {twice:?} is listed twice; remove one")),
+        None => Ok(offsets),
+    }
+}
+
+fn pool(fields: &Fields, axes: usize) -> Result<Window, String> {
+    fields.allow(&["type", "window", "stride", "padding"])?;
+    let size = required(fields.per_axis("window", axes)?, "window", "2")?;
+    let stride = fields.per_axis("stride", axes)?.unwrap_or_else(|| size.clone());
+    Ok(Window::new(&size, padding(fields, Padding::Valid)?).with_stride(&stride))
+}

@@ -1,0 +1,51 @@
+//! From layers to the text of a file.
+
+use super::{PADDINGS, VERSION};
+use crate::patches::Mask;
+use crate::{Architecture, Builtin, Layer, Weights, Window};
+
+pub(super) fn architecture(arch: &Architecture) -> Option<String> {
+    let (channels, shape) = (arch.input().channels, &arch.input().spatial);
+    let layers: String = arch.layers().iter().map(layer).collect::<Option<_>>()?;
+    Some(format!(
+        "version = {VERSION}\ninput = {{ channels = {channels}, shape = {shape:?} }}\nlayers = [\n{layers}]\n"
+    ))
+}
+
+fn layer(layer: &Layer) -> Option<String> {
+    let (mut kind, mut keys) = (layer.kind().to_owned(), String::new());
+    match layer {
+        Layer::Conv { extractor, weights, pad_before_activation } => {
+            keys = weight_keys(weights) + &window_keys(extractor.window()?, "kernel")?;
+            if *pad_before_activation {
+                keys += ", pad_before_activation = true";
+            }
+        }
+        Layer::Dense(weights) => keys = weight_keys(weights),
+        Layer::AvgPool(window) | Layer::MaxPool(window) => keys = window_keys(window, "window")?,
+        Layer::GlobalAvgPool | Layer::Flatten => {}
+        Layer::Activation(activation) => {
+            let builtin = activation.builtin()?;
+            kind = crate::Activation::name(&builtin).into();
+            if let Builtin::LeakyRelu(slope) = builtin {
+                keys = format!(", slope = {slope:?}");
+            }
+        }
+    }
+    Some(format!("  {{ type = \"{kind}\"{keys} }},\n"))
+}
+
+fn weight_keys(weights: &Weights) -> String {
+    let Weights { channels, weight_var, bias_var } = weights;
+    format!(", channels = {channels}, weight_var = {weight_var:?}, bias_var = {bias_var:?}")
+}
+
+fn window_keys(window: &Window, size_key: &str) -> Option<String> {
+    let mask = match &window.mask {
+        Mask::Offsets(offsets) => format!("offsets = {offsets:?}"),
+        Mask::Box { size, dilation } if dilation.iter().all(|&step| step == 1) => format!("{size_key} = {size:?}"),
+        Mask::Box { size, dilation } => format!("{size_key} = {size:?}, dilation = {dilation:?}"),
+    };
+    let (padding, _) = PADDINGS.iter().find(|(_, padding)| *padding == window.padding)?;
+    Some(format!(", {mask}, stride = {:?}, padding = \"{padding}\"", window.stride))
+}

@@ -1,0 +1,65 @@
+//! Small pieces that every crate of the workspace needs.
+
+use rand::{Rng, SeedableRng};
+use rand_distr::{Distribution, StandardNormal};
+
+use crate::Real;
+
+pub use crate::activation::logistic::scale_mixture as logistic_scale_mixture;
+pub use crate::activation::quadrature::integrate;
+
+/// The generator behind every random result.
+pub type Stream = rand_chacha::ChaCha8Rng;
+
+/// Stream `index` of the family that `seed` and `purpose` name. Give each fixed chunk of work its own.
+pub fn stream(seed: u64, purpose: &str, index: u64) -> Stream {
+    let mut key = [0; 32];
+    key[..8].copy_from_slice(&seed.to_le_bytes());
+    for (position, byte) in purpose.bytes().enumerate() {
+        let slot = &mut key[8 + position % 24];
+        *slot = slot.rotate_left(3) ^ byte;
+    }
+    let mut stream = Stream::from_seed(key);
+    stream.set_stream(index);
+    stream
+}
+
+/// Fills `out` with standard normal draws.
+pub fn fill_normal<T: Real>(rng: &mut impl Rng, out: &mut [T]) {
+    for value in out {
+        *value = T::from_f64(StandardNormal.sample(rng));
+    }
+}
+
+/// The standard normal distribution function.
+pub fn normal_cdf(x: f64) -> f64 {
+    0.5 * libm::erfc(-x * std::f64::consts::FRAC_1_SQRT_2)
+}
+
+/// The standard normal density.
+pub fn normal_density(x: f64) -> f64 {
+    (-0.5 * x * x).exp() / std::f64::consts::TAU.sqrt()
+}
+
+/// ln Σ exp(`values`), without overflow.
+pub fn log_sum_exp(values: &[f64]) -> f64 {
+    let top = values.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+    if top.is_finite() { top + values.iter().map(|value| (value - top).exp()).sum::<f64>().ln() } else { top }
+}
+
+/// Advice for a `word` that is none of `choices`: the nearest one, if any is near, and the list.
+pub fn suggest(word: &str, choices: &[&str]) -> String {
+    let word = word.to_lowercase();
+    let scored = choices.iter().map(|choice| (strsim::jaro_winkler(&word, &choice.to_lowercase()), choice));
+    let list = choices.join(", ");
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((score, nearest)) if score > 0.8 => format!("did you mean `{nearest}`? The choices are {list}"),
+        _ => format!("the choices are {list}"),
+    }
+}
+
+/// Runs `work` compiled for the widest vectors that this processor has. Mark the closure `#[inline(always)]`.
+#[inline(always)]
+pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
+    pulp::Arch::new().dispatch(work)
+}
