@@ -1,1 +1,54 @@
-fn main() {}
+//! The `bnn` command line: flags, files, progress and reports around the library crates.
+
+mod commands;
+mod data;
+mod error;
+mod files;
+mod flags;
+mod json;
+mod memory;
+mod outcome;
+mod progress;
+mod provenance;
+mod report;
+mod session;
+mod stages;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{CommandFactory, FromArgMatches, Parser};
+
+use crate::commands::Command;
+use crate::session::{GlobalArgs, Session};
+
+/// Kernels, large deviations, posteriors and PAC-Bayes certificates for Bayesian convolutional networks.
+#[derive(Parser)]
+#[command(name = "bnn", version, after_help = "Start with:\n  bnn analyze")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: GlobalArgs,
+}
+
+/// The one place that picks the exit status: 0 done, 2 bad input or usage, 1 anything else.
+fn main() -> ExitCode {
+    let Err(error) = run() else { return ExitCode::SUCCESS };
+    // With stderr closed too there is nobody left to tell.
+    let _ = writeln!(io::stderr(), "error: {error:#}");
+    ExitCode::from(if error::is_bad_input(&error) { 2 } else { 1 })
+}
+
+fn run() -> Result<()> {
+    let mut definition = Cli::command();
+    let matches = definition.get_matches_mut();
+    let cli = Cli::from_arg_matches(&matches)?;
+    let session = Session::start(&cli.global, provenance::record(&definition, &matches))?;
+    match cli.command.run(&session)?.print(&session) {
+        // A reader that has seen enough, such as `head`, is no failure.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        printed => printed.context("cannot print the result"),
+    }
+}

@@ -1,0 +1,23 @@
+//! The subcommands. Each module has its flags in `Args`, and a `run` that returns an [`Outcome`].
+
+mod arch;
+
+use anyhow::Result;
+
+use crate::outcome::Outcome;
+use crate::session::Session;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show a network's shapes and parameters, or list the presets
+    Arch(arch::Args),
+}
+
+impl Command {
+    /// Checks the flags and the files, then does the work.
+    pub fn run(&self, session: &Session) -> Result<Outcome> {
+        match self {
+            Self::Arch(args) => arch::run(args, session),
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! The one way in for users' data: a file becomes an [`Array`], and an array becomes inputs, [`Targets`] or [`Labels`].
+
+mod array;
+mod labels;
+pub mod npy;
+mod shaping;
+
+pub use array::{Array, shape_text};
+pub use labels::Labels;
+pub use shaping::{Targets, inputs};

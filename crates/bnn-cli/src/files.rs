@@ -1,0 +1,93 @@
+//! Output files that appear whole or not at all.
+
+use std::fs;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use tempfile::NamedTempFile;
+
+use crate::error::{Blame, refuse};
+
+/// A place where a file can be written, checked before the work starts.
+pub struct OutputFile {
+    path: PathBuf,
+    /// A device or a named pipe, which is written in place: renaming over it would destroy it.
+    is_stream: bool,
+}
+
+impl OutputFile {
+    /// Checks that `path`, given with `flag`, can be written. Leaves nothing behind.
+    pub fn check(flag: &str, path: &Path) -> Result<Self> {
+        let existing = fs::metadata(path).ok();
+        let ends_as_folder = path.to_string_lossy().ends_with(std::path::is_separator) || path.file_name().is_none();
+        if ends_as_folder || existing.as_ref().is_some_and(fs::Metadata::is_dir) {
+            refuse!("{flag} {}: this is a folder; name a file in it", path.display());
+        }
+        if existing.is_some_and(|metadata| !metadata.is_file()) {
+            return Ok(Self { path: path.to_owned(), is_stream: true });
+        }
+        // Write through a symbolic link, not over it.
+        let file = Self { path: fs::canonicalize(path).unwrap_or_else(|_| path.to_owned()), is_stream: false };
+        if !file.folder().is_dir() {
+            refuse!(
+                "{flag} {}: the folder {} does not exist; create it first",
+                path.display(),
+                file.folder().display()
+            );
+        }
+        file.scratch().map_err(|error| error.kind()).blame(format!("{flag} {}: cannot write there", path.display()))?;
+        Ok(file)
+    }
+
+    /// [`Self::check`] for a flag that may be left out.
+    pub fn check_optional(flag: &str, path: Option<&Path>) -> Result<Option<Self>> {
+        path.map(|path| Self::check(flag, path)).transpose()
+    }
+
+    /// Writes beside the destination, then renames, so that a failure leaves any earlier file as it was.
+    pub fn write(&self, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        let fill = |file: &fs::File| {
+            let mut writer = BufWriter::new(file);
+            contents(&mut writer)?;
+            writer.flush()
+        };
+        let written = if self.is_stream {
+            fs::OpenOptions::new().write(true).open(&self.path).and_then(|file| fill(&file))
+        } else {
+            self.scratch().and_then(|scratch| {
+                fill(scratch.as_file())?;
+                scratch.as_file().sync_all()?;
+                scratch.persist(&self.path)?;
+                Ok(())
+            })
+        };
+        written.with_context(|| format!("cannot write {}", self.path.display()))
+    }
+
+    fn folder(&self) -> &Path {
+        self.path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    }
+
+    fn scratch(&self) -> io::Result<NamedTempFile> {
+        // An ordinary `open` follows the umask; tempfile's own would make the result private.
+        let create = |path: &Path| fs::OpenOptions::new().write(true).create_new(true).open(path);
+        tempfile::Builder::new().prefix(".bnn-").make_in(self.folder(), create)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_write_keeps_the_old_file_and_leaves_no_other() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("k.npy");
+        fs::write(&path, "old").unwrap();
+        let failing = |writer: &mut dyn Write| writer.write_all(b"half").and(Err(io::ErrorKind::StorageFull.into()));
+        assert!(OutputFile::check("--out", &path).unwrap().write(failing).is_err());
+        assert_eq!(fs::read_to_string(&path).unwrap(), "old");
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    }
+}

@@ -1,0 +1,95 @@
+//! Refusing a job that would not fit in memory, before it starts.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::Result;
+use indicatif::HumanBytes;
+
+use crate::error::refuse;
+
+/// Refuses `job` if it needs more than [`available`] bytes. `fix` says how to make it smaller.
+///
+/// Sizes are floats, so that the product of absurd dimensions cannot wrap round to a small one.
+pub fn require(bytes: f64, job: &str, fix: &str) -> Result<()> {
+    let available = available();
+    if bytes > available {
+        let (needed, available) = (HumanBytes(bytes as u64), HumanBytes(available as u64));
+        refuse!("{job} needs about {needed} of memory, and {available} is available; {fix}");
+    }
+    Ok(())
+}
+
+/// The bytes this process may still take: the least of free memory, its cgroups' room and its own limits' room.
+pub fn available() -> f64 {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    // Zero means that the platform does not say.
+    let free = Some(system.available_memory()).filter(|&bytes| bytes > 0);
+    let cgroups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let rooms = [
+        free,
+        cgroup_room(Path::new("/sys/fs/cgroup"), &cgroups),
+        limit_room("Max address space", "VmSize:"),
+        limit_room("Max data size", "VmData:"),
+    ];
+    rooms.into_iter().flatten().min().unwrap_or(isize::MAX as u64) as f64
+}
+
+/// The room under the tightest limit from this process's cgroup up to the root.
+///
+/// `sysinfo` reads the root alone, and so misses the limit of a Slurm job or a systemd unit.
+fn cgroup_room(root: &Path, membership: &str) -> Option<u64> {
+    let room = |line: &str| {
+        let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
+        let (mount, limit_file, used_key) = match controllers {
+            "" => (root.to_owned(), "memory.max", "anon "),
+            "memory" => (root.join("memory"), "memory.limit_in_bytes", "total_rss "),
+            _ => return None,
+        };
+        let rooms = Path::new(group.trim_start_matches('/')).ancestors().filter_map(|group| {
+            let limit = number_after(&mount.join(group).join(limit_file), "")?;
+            // The page cache gives way, so only anonymous memory counts as taken.
+            Some(limit.saturating_sub(number_after(&mount.join(group).join("memory.stat"), used_key).unwrap_or(0)))
+        });
+        rooms.min()
+    };
+    membership.lines().filter_map(room).min()
+}
+
+/// The room under a `ulimit`.
+fn limit_room(limit: &str, used_kib: &str) -> Option<u64> {
+    let limit = number_after(Path::new("/proc/self/limits"), limit)?;
+    Some(limit.saturating_sub(1024 * number_after(Path::new("/proc/self/status"), used_kib)?))
+}
+
+/// The number that follows `key` at the start of a line. `None` for "max" and "unlimited" too.
+fn number_after(file: &Path, key: &str) -> Option<u64> {
+    fs::read_to_string(file)
+        .ok()?
+        .lines()
+        .find_map(|line| line.strip_prefix(key))?
+        .split_whitespace()
+        .next()?
+        .parse()
+        .ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_tightest_cgroup_above_the_process_decides() {
+        let root = tempfile::tempdir().unwrap();
+        let job = root.path().join("slurm/job");
+        fs::create_dir_all(job.join("step")).unwrap();
+        fs::write(job.join("step/memory.max"), "max\n").unwrap();
+        fs::write(job.join("memory.max"), "1000\n").unwrap();
+        fs::write(job.join("memory.stat"), "anon_thp 7\nanon 300\nfile 650\n").unwrap();
+        fs::write(root.path().join("memory.max"), "5000\n").unwrap();
+        assert_eq!(cgroup_room(root.path(), "0::/slurm/job/step\n"), Some(700));
+        assert_eq!(cgroup_room(root.path(), "0::/\n"), Some(5000));
+        assert_eq!(cgroup_room(root.path(), "3:cpu:/slurm/job\n"), None);
+    }
+}

@@ -1,0 +1,62 @@
+//! A command's result, printed as text or as one JSON object.
+
+use std::io::{self, BufWriter, Write};
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::json;
+use crate::session::Session;
+
+/// What a command found. Commands never print: they return this.
+pub struct Outcome {
+    text: String,
+    fields: Map<String, Value>,
+    warnings: Vec<String>,
+}
+
+impl Outcome {
+    /// `text` is for people; `fields`, a struct or a map, gives the keys of `--json`.
+    ///
+    /// `serde_json::json!` turns an infinity into null before it gets here: use a struct or [`json::number`].
+    pub fn new(text: impl Into<String>, fields: &impl Serialize) -> Result<Self> {
+        let Value::Object(fields) = json::to_value(fields)? else { bail!("a result must be a JSON object") };
+        Ok(Self { text: text.into(), fields, warnings: Vec::new() })
+    }
+
+    /// Adds warnings, which go to stderr and under the JSON key `warnings`.
+    pub fn with_warnings(mut self, warnings: impl IntoIterator<Item = String>) -> Self {
+        self.warnings.extend(warnings);
+        self
+    }
+
+    /// Prints the warnings, then the text or the JSON.
+    pub fn print(mut self, session: &Session) -> io::Result<()> {
+        for warning in &self.warnings {
+            // A closed stderr must not cost the result.
+            let _ = writeln!(io::stderr(), "warning: {warning}");
+        }
+        let mut stdout = BufWriter::new(io::stdout().lock());
+        if session.json {
+            self.fields.insert("warnings".into(), self.warnings.into());
+            self.fields.extend(session.provenance.clone());
+            serde_json::to_writer(&mut stdout, &self.fields)?;
+            writeln!(stdout)?;
+        } else {
+            writeln!(stdout, "{}", self.text.trim_end())?;
+        }
+        stdout.flush()
+    }
+}
+
+/// A text table with its columns aligned. Every line ends in a newline.
+pub fn columns<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = std::iter::once(headings.map(String::from)).chain(rows).collect();
+    let widths: [usize; N] = std::array::from_fn(|i| rows.iter().map(|row| row[i].chars().count()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        format!("{}\n", cells.trim_end())
+    };
+    rows.iter().map(line).collect()
+}

@@ -1,0 +1,110 @@
+//! A report made of independent sections, as text, JSON and one self-contained page.
+
+mod heatmap;
+mod page;
+mod plot;
+
+use anyhow::Result;
+use maud::Markup;
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+pub use heatmap::heatmap;
+pub use page::{figure, table};
+pub use plot::{Plot, Point, Scale};
+
+use crate::json;
+
+/// One question and its answer. The serialised form goes into the JSON under [`Self::KEY`].
+pub trait Section: Serialize {
+    /// The JSON key and the anchor in the page.
+    const KEY: &str;
+    /// The heading.
+    const TITLE: &str;
+
+    /// The answer in a sentence or two of plain words.
+    fn finding(&self) -> String;
+
+    /// The plots and tables, with what it takes to read them.
+    fn render(&self) -> Result<Markup>;
+
+    /// Figures to repeat at the top level of the JSON.
+    fn headlines(&self) -> Vec<(&'static str, f64)> {
+        Vec::new()
+    }
+
+    /// Reasons to distrust the answer.
+    fn warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+/// A section after it has been rendered.
+struct Part {
+    key: &'static str,
+    title: &'static str,
+    finding: String,
+    body: Markup,
+}
+
+/// Sections in the order they were added.
+pub struct Report {
+    title: String,
+    parts: Vec<Part>,
+    fields: Map<String, Value>,
+    warnings: Vec<String>,
+}
+
+impl Report {
+    /// A report with no sections yet.
+    pub fn new(title: String) -> Self {
+        Self { title, parts: Vec::new(), fields: Map::new(), warnings: Vec::new() }
+    }
+
+    /// Adds a section at the end.
+    pub fn add<S: Section>(&mut self, section: &S) -> Result<()> {
+        self.fields.extend(section.headlines().into_iter().map(|(key, value)| (key.into(), json::number(value))));
+        self.fields.insert(S::KEY.into(), json::to_value(section)?);
+        self.warnings.extend(section.warnings());
+        self.parts.push(Part { key: S::KEY, title: S::TITLE, finding: section.finding(), body: section.render()? });
+        Ok(())
+    }
+
+    /// Adds a section, or else a warning that says why it is missing.
+    pub fn add_if_possible<S: Section>(&mut self, section: Result<S>) -> Result<()> {
+        match section {
+            Ok(section) => return self.add(&section),
+            Err(reason) => self.warnings.push(format!("the section \"{}\" is left out: {reason:#}", S::TITLE)),
+        }
+        Ok(())
+    }
+
+    /// The headline figures and each section's result.
+    pub fn fields(&self) -> &Map<String, Value> {
+        &self.fields
+    }
+
+    /// Every section's warnings.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// The findings, one section to a line.
+    pub fn summary(&self) -> String {
+        self.parts.iter().map(|part| format!("{}: {}\n", part.title, part.finding)).collect()
+    }
+}
+
+/// A share as a percentage with one decimal.
+pub fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
+}
+
+/// Three significant digits, in scientific notation only when far from 1.
+pub fn short(value: f64) -> String {
+    match value.abs() {
+        0.0 => "0".into(),
+        size if (1e-3..1e5).contains(&size) => format!("{value:.*}", (2.0 - size.log10().floor()).max(0.0) as usize),
+        _ => format!("{value:.2e}"),
+    }
+}

@@ -1,0 +1,6 @@
+//! Tests of the real binary.
+
+mod bad_input;
+mod commands;
+mod reference;
+mod support;

@@ -1,0 +1,16 @@
+//! The hardware that a figure was measured on.
+
+use std::num::NonZeroUsize;
+
+/// The cores that this process and its children may use. `taskset` narrows them for us and the peer alike.
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
+}
+
+/// One line to stand above a table.
+pub fn describe() -> String {
+    let info = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let model = info.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
+    let model = model.map_or(std::env::consts::ARCH, |(_, model)| model.trim());
+    format!("Hardware: {model}, {} cores, {}", cores(), std::env::consts::OS)
+}
