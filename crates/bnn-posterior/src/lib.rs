@@ -1,1 +1,25 @@
-//! Posteriors of Bayesian convolutional networks at infinite and finite width
+//! Posteriors of Bayesian convolutional networks.
+//!
+//! At infinite width the prior is a Gaussian process, and [`GpPosterior`] conditions it exactly on targets with
+//! [`Gaussian`] noise. [`Likelihood`] is the seam for other observation models.
+//!
+//! ```
+//! use bnn_posterior::{Gaussian, GpPosterior};
+//! use faer::mat;
+//!
+//! let (kernel, targets) = (mat![[1.0]], mat![[2.0]]);
+//! let posterior = GpPosterior::fit(kernel.as_ref(), targets.as_ref(), Gaussian::new(1.0)?)?;
+//! let prediction = posterior.predict(kernel.as_ref(), &[1.0])?;
+//! assert!((prediction.mean[(0, 0)] - 1.0).abs() < 1e-12 && (prediction.variance[0] - 0.5).abs() < 1e-12);
+//! # Ok::<(), bnn_posterior::PosteriorError>(())
+//! ```
+
+mod error;
+mod gp;
+mod likelihood;
+mod targets;
+
+pub use error::PosteriorError;
+pub use gp::{GpPosterior, Prediction};
+pub use likelihood::{Gaussian, Likelihood};
+pub use targets::{OutputLayout, class_targets, error_rate, predicted_classes};

@@ -1,1 +1,32 @@
-//! PAC-Bayes bounds and checkable certificates for stochastic networks
+//! PAC-Bayes bounds, and certificates for stochastic classifiers.
+//!
+//! With probability 1 − δ over m independent examples, every posterior Q has a true error e with
+//! kl(ê ‖ e) ≤ (KL(Q‖P) + ln(ξ(m)/δ)) / m, where ê is its error on those examples and the prior P never saw them.
+//!
+//! - [`Bound`] inverts that inequality for given figures, rounding up.
+//! - [`Guarantee`] does so for a whole run, and accounts for every share of δ.
+//! - [`certify_gp`] finds a good Q over an infinite-width network, from its kernel matrix.
+//! - [`certify_sampled`] certifies any [`StochasticClassifier`] by drawing from it.
+//!
+//! ```
+//! use pac_bayes::{Bound, BoundForm, Delta};
+//!
+//! let bound = Bound::new(0.02, 50.0, 10_000, Delta::try_from(0.05)?, BoundForm::Maurer)?;
+//! assert!(0.039 < bound.value && bound.value < 0.040);
+//! # Ok::<(), pac_bayes::CertifyError>(())
+//! ```
+
+mod bound;
+mod error;
+mod gp;
+mod guarantee;
+mod kl;
+mod lbfgs;
+mod sampled;
+
+pub use bound::{Bound, BoundForm, Delta};
+pub use error::CertifyError;
+pub use gp::{GpCertificate, GpClassifier, GpParameters, WHITE_NOISE_GRID, certify_gp};
+pub use guarantee::{DeltaSplit, Guarantee, Settings};
+pub use kl::{bernoulli_kl, kl_inverse};
+pub use sampled::{StochasticClassifier, certify_sampled};

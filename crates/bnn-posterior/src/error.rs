@@ -1,0 +1,47 @@
+//! What can go wrong when conditioning on data.
+
+/// Input that defines no posterior.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum PosteriorError {
+    /// A noise variance that is zero, negative or not finite.
+    #[error("the noise variance must be positive and finite, got {0}; for nearly exact targets try 1e-6")]
+    NoiseVariance(f64),
+    /// Two arrays that disagree on a size.
+    #[error("expected {expected} {what}, got {found}")]
+    Count {
+        /// What was counted.
+        what: &'static str,
+        /// The count that the other arguments imply.
+        expected: usize,
+        /// The count given.
+        found: usize,
+    },
+    /// No examples, or no output channels.
+    #[error("there are no targets to condition on; give at least one example")]
+    Empty,
+    /// A NaN or an infinity in the named array.
+    #[error("{0} holds a NaN or an infinity; check the data, and scale them down if they are huge")]
+    NotFinite(&'static str),
+    /// A class that the output cannot express.
+    #[error("example {example} has class {class}, but the output tells apart classes 0 to {}", classes - 1)]
+    Class {
+        /// The example's index.
+        example: usize,
+        /// Its class.
+        class: usize,
+        /// How many classes there are.
+        classes: usize,
+    },
+    /// A matrix too far from positive semidefinite for rounding to explain.
+    #[error("the kernel is not positive semidefinite, even with {0:e} added to its diagonal; raise the noise variance")]
+    Indefinite(f64),
+}
+
+pub(crate) fn check_count(what: &'static str, expected: usize, found: usize) -> Result<(), PosteriorError> {
+    if expected == found { Ok(()) } else { Err(PosteriorError::Count { what, expected, found }) }
+}
+
+pub(crate) fn check_finite(what: &'static str, matrix: faer::MatRef<'_, f64>) -> Result<(), PosteriorError> {
+    if matrix.is_all_finite() { Ok(()) } else { Err(PosteriorError::NotFinite(what)) }
+}

@@ -1,0 +1,112 @@
+//! The exact posterior of the infinite-width network under Gaussian noise.
+
+use std::f64::consts::TAU;
+
+use cnn_arch::linalg::{self, Cholesky};
+use faer::{Mat, MatRef};
+
+use crate::{
+    Gaussian,
+    error::{PosteriorError, check_count, check_finite},
+};
+
+/// The most jitter tried, as a share of the largest variance. Rounding, even in single precision, needs less.
+const JITTER_LIMIT: f64 = 1e-2;
+
+/// A Gaussian process conditioned on noisy targets. The output channels are independent and share one kernel.
+///
+/// With A = K + (V + jitter)·Id, the output at a test index has mean kᵀA⁻¹y and variance k₀ − kᵀA⁻¹k.
+/// An index is an input, or for spatial outputs a site of an input: see [`OutputLayout`](crate::OutputLayout).
+#[derive(Clone, Debug)]
+pub struct GpPosterior {
+    factor: Cholesky,
+    /// L⁻¹y, for A = LLᵀ.
+    whitened: Mat<f64>,
+    jitter: f64,
+}
+
+/// The posterior of the noise-free output.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Prediction {
+    /// A row for each test index, and a column for each channel.
+    pub mean: Mat<f64>,
+    /// One for each test index: the channels share it.
+    pub variance: Vec<f64>,
+}
+
+impl GpPosterior {
+    /// Conditions on `targets`, which has a row for each row of `kernel` and a column for each channel.
+    /// Only the kernel's lower triangle is used.
+    ///
+    /// # Errors
+    /// If the sizes disagree, a value is not finite, or the kernel is far from positive semidefinite.
+    pub fn fit(kernel: MatRef<'_, f64>, targets: MatRef<'_, f64>, noise: Gaussian) -> Result<Self, PosteriorError> {
+        check_count("kernel columns", kernel.nrows(), kernel.ncols())?;
+        check_count("rows of targets", kernel.nrows(), targets.nrows())?;
+        if targets.nrows() == 0 || targets.ncols() == 0 {
+            return Err(PosteriorError::Empty);
+        }
+        check_finite("the kernel", kernel)?;
+        check_finite("the array of targets", targets)?;
+        let (factor, jitter) = factorise(kernel, noise.variance())?;
+        let mut whitened = targets.to_owned();
+        factor.solve_lower(whitened.as_mut());
+        Ok(Self { factor, whitened, jitter })
+    }
+
+    /// What had to be added to the noise variance to factorise the kernel: 0 unless rounding swamped the noise.
+    /// Every result is for the noise variance plus this.
+    pub fn jitter(&self) -> f64 {
+        self.jitter
+    }
+
+    /// The log density of all the targets under the prior, constants included.
+    pub fn log_evidence(&self) -> f64 {
+        let (rows, channels) = (self.whitened.nrows() as f64, self.whitened.ncols() as f64);
+        -0.5 * (self.whitened.squared_norm_l2() + channels * (self.factor.log_det() + rows * TAU.ln()))
+    }
+
+    /// Predicts from `cross`, the kernel between training (rows) and test indices (columns), and `diagonal`, the
+    /// prior variances at the test indices.
+    ///
+    /// # Errors
+    /// If the sizes disagree or a value is not finite.
+    pub fn predict(&self, cross: MatRef<'_, f64>, diagonal: &[f64]) -> Result<Prediction, PosteriorError> {
+        check_count("rows in the cross kernel", self.whitened.nrows(), cross.nrows())?;
+        check_count("test variances", cross.ncols(), diagonal.len())?;
+        check_finite("the cross kernel", cross)?;
+        check_finite("the test kernel", MatRef::from_column_major_slice(diagonal, diagonal.len(), 1))?;
+        let mut projected = cross.to_owned();
+        self.factor.solve_lower(projected.as_mut());
+        let mean = linalg::product(projected.transpose(), self.whitened.as_ref());
+        check_finite("the predicted mean", mean.as_ref())?;
+        let explained = projected.col_iter().map(|column| column.squared_norm_l2());
+        let variance = diagonal.iter().zip(explained).map(|(prior, explained)| (prior - explained).max(0.0)).collect();
+        Ok(Prediction { mean, variance })
+    }
+}
+
+/// Factorises K + (`noise` + jitter)·Id, with no jitter if that works and otherwise the least of a tenfold ladder.
+fn factorise(kernel: MatRef<'_, f64>, noise: f64) -> Result<(Cholesky, f64), PosteriorError> {
+    let size = kernel.nrows();
+    let scale = (0..size).map(|i| kernel[(i, i)]).fold(noise, f64::max);
+    // A pivot this small a share of its diagonal entry is rounding noise, whatever its sign.
+    let resolution = 16.0 * size as f64 * f64::EPSILON;
+    let mut jitter = 0.0;
+    loop {
+        let variance = |i: usize| kernel[(i, i)] + noise + jitter;
+        let mut shifted = kernel.to_owned();
+        (0..size).for_each(|i| shifted[(i, i)] = variance(i));
+        let is_resolved =
+            |factor: &Cholesky| (0..size).all(|i| factor.lower()[(i, i)].powi(2) > resolution * variance(i));
+        if let Some(factor) = Cholesky::new(shifted).filter(is_resolved) {
+            return Ok((factor, jitter));
+        }
+        let next = (10.0 * jitter).max(10.0 * resolution * scale);
+        if next > JITTER_LIMIT * scale || next <= jitter {
+            return Err(PosteriorError::Indefinite(jitter));
+        }
+        jitter = next;
+    }
+}

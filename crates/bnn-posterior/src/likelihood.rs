@@ -1,0 +1,64 @@
+//! How an observation depends on the network's output.
+
+use std::f64::consts::TAU;
+
+use crate::PosteriorError;
+
+/// The law of one example's target, given the network's outputs on that example.
+///
+/// `outputs` holds every channel at every site, channel by channel. `target` is whatever the likelihood reads:
+/// one value per output for regression, or a class index.
+pub trait Likelihood: Send + Sync {
+    /// ln p(target | outputs), constants included, so that evidences can be compared.
+    fn log_density(&self, outputs: &[f64], target: &[f64]) -> f64;
+
+    /// Overwrites `gradient` with the derivative of [`Self::log_density`] in each output.
+    fn gradient(&self, outputs: &[f64], target: &[f64], gradient: &mut [f64]);
+
+    /// `Some` if this is additive Gaussian noise, under which the last layer can be integrated out.
+    fn as_gaussian(&self) -> Option<Gaussian> {
+        None
+    }
+}
+
+/// Independent Gaussian noise of one variance on every output.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Gaussian {
+    variance: f64,
+}
+
+impl Gaussian {
+    /// Noise of the given variance.
+    ///
+    /// # Errors
+    /// If the variance is not positive and finite.
+    pub fn new(variance: f64) -> Result<Self, PosteriorError> {
+        if variance > 0.0 && variance.is_finite() {
+            Ok(Self { variance })
+        } else {
+            Err(PosteriorError::NoiseVariance(variance))
+        }
+    }
+
+    /// The noise variance.
+    pub fn variance(self) -> f64 {
+        self.variance
+    }
+}
+
+impl Likelihood for Gaussian {
+    fn log_density(&self, outputs: &[f64], target: &[f64]) -> f64 {
+        let squares: f64 = outputs.iter().zip(target).map(|(f, y)| (y - f).powi(2)).sum();
+        -0.5 * (squares / self.variance + outputs.len() as f64 * (TAU * self.variance).ln())
+    }
+
+    fn gradient(&self, outputs: &[f64], target: &[f64], gradient: &mut [f64]) {
+        for ((slope, f), y) in gradient.iter_mut().zip(outputs).zip(target) {
+            *slope = (y - f) / self.variance;
+        }
+    }
+
+    fn as_gaussian(&self) -> Option<Gaussian> {
+        Some(*self)
+    }
+}

@@ -1,0 +1,171 @@
+//! Descent on the bound itself, over Q's means and precision and the prior's white noise.
+//!
+//! A position holds ln λ and ln(ε − floor), both over [`LOG_SCALE`], then the means' coefficients in the eigenbasis,
+//! each in units of its posterior deviation. In those units the bound is about equally curved in all of them.
+
+use cnn_arch::{Cancelled, Monitor, linalg};
+use faer::{Mat, MatRef};
+
+use super::{
+    GpParameters, WHITE_NOISE_GRID,
+    marginal::ErrorRule,
+    spectrum::{Mode, ROUNDING_LIMIT, Spectrum},
+};
+use crate::{
+    CertifyError, kl_inverse,
+    lbfgs::{Point, minimise},
+};
+
+/// The two logarithms act on every coefficient at once, so they take smaller steps.
+const LOG_SCALE: f64 = 0.1;
+/// Steps with ε free, and then at each of the two nearest points of the grid.
+const FREE_STEPS: usize = 150;
+const GRID_STEPS: usize = 50;
+/// A gain in the bound too small to wait for.
+const TOLERANCE: f64 = 1e-5;
+
+/// The bound, times m, as a function of Q.
+pub(super) struct Objective<'a> {
+    pub spectrum: &'a Spectrum,
+    pub classes: &'a [usize],
+    pub outputs: usize,
+    pub confidence_term: f64,
+}
+
+/// Whether ε moves with the position.
+#[derive(Clone, Copy)]
+enum Noise {
+    Above(f64),
+    Fixed(f64),
+}
+
+impl Objective<'_> {
+    /// The best posterior found, with ε on the grid.
+    pub fn tune(&self, monitor: &dyn Monitor) -> Result<GpParameters, CertifyError> {
+        let Self { spectrum, outputs, .. } = *self;
+        let m = self.classes.len();
+        let first = WHITE_NOISE_GRID
+            .iter()
+            .position(|&noise| spectrum.rounding(noise) <= ROUNDING_LIMIT)
+            .ok_or(CertifyError::KernelScale(spectrum.largest))?;
+        let floor = WHITE_NOISE_GRID[first];
+        let descend = |start, noise, steps: usize, done: usize| {
+            let mut calls = 0;
+            minimise(start, steps, TOLERANCE * m as f64, |position| {
+                monitor.progress(
+                    "tuning the posterior",
+                    (done + calls) as u64,
+                    (FREE_STEPS + 2 * GRID_STEPS) as u64,
+                )?;
+                calls = steps.min(calls + 1);
+                Ok::<_, Cancelled>(self.evaluate(position, noise))
+            })
+        };
+
+        // Start close to the prior, where the bound is not yet flat at 1.
+        let scale = spectrum.values.iter().sum::<f64>() / m as f64 + floor;
+        let mut start = vec![0.0; 2 + m * outputs];
+        start[0] = -(scale * outputs as f64).ln() / LOG_SCALE;
+        start[1] = (2e-3 * scale).ln() / LOG_SCALE;
+        let free = descend(start, Noise::Above(floor), FREE_STEPS, 0)?.position;
+
+        let wanted = floor + (LOG_SCALE * free[1]).exp();
+        let below = WHITE_NOISE_GRID.iter().rposition(|&noise| noise <= wanted).unwrap_or(first);
+        let mut best = (below, descend(free.clone(), Noise::Fixed(WHITE_NOISE_GRID[below]), GRID_STEPS, FREE_STEPS)?);
+        if let Some(&noise) = WHITE_NOISE_GRID.get(below + 1) {
+            let above = descend(free, Noise::Fixed(noise), GRID_STEPS, FREE_STEPS + GRID_STEPS)?;
+            if above.value < best.1.value {
+                best = (below + 1, above);
+            }
+        }
+        let (noise_index, Point { position, .. }) = best;
+        let precision = (LOG_SCALE * position[0]).exp();
+        let means = self.means(&position, &spectrum.modes(WHITE_NOISE_GRID[noise_index], precision));
+        let means = means.row_iter().flat_map(|row| row.iter().copied()).collect();
+        Ok(GpParameters { noise_index, precision, outputs, means })
+    }
+
+    fn coefficients<'p>(&self, position: &'p [f64]) -> MatRef<'p, f64> {
+        MatRef::from_row_major_slice(&position[2..], self.classes.len(), self.outputs)
+    }
+
+    fn means(&self, position: &[f64], modes: &[Mode]) -> Mat<f64> {
+        let coefficients = self.coefficients(position);
+        let scaled = Mat::from_fn(modes.len(), self.outputs, |k, c| coefficients[(k, c)] * modes[k].posterior().sqrt());
+        linalg::product(self.spectrum.vectors.as_ref(), scaled.as_ref())
+    }
+
+    fn evaluate(&self, position: Vec<f64>, noise: Noise) -> Point {
+        let (m, outputs) = (self.classes.len(), self.outputs as f64);
+        let precision = (LOG_SCALE * position[0]).exp();
+        let (floor, excess) = match noise {
+            Noise::Above(floor) => (floor, (LOG_SCALE * position[1]).exp()),
+            Noise::Fixed(noise) => (noise, 0.0),
+        };
+        let modes = self.spectrum.modes(floor + excess, precision);
+        let coefficients = self.coefficients(&position);
+        let (means, variances) =
+            rayon::join(|| self.means(&position, &modes), || self.spectrum.marginal_variances(&modes));
+        let errors = ErrorRule::coarse(self.outputs).errors(means.as_ref(), &variances, self.classes);
+        let squares: Vec<f64> = coefficients.row_iter().map(|row| row.iter().map(|b| b * b).sum()).collect();
+        let kl: f64 =
+            modes.iter().zip(&squares).map(|(mode, b2)| outputs * mode.shrinking_cost() + 0.5 * mode.shrink * b2).sum();
+
+        // Differentiating kl(ê ‖ bound) = (KL + confidence)/m gives what a nat and an error each cost.
+        let rate = errors.rate.max(1e-300);
+        let bound = kl_inverse(rate, (kl + self.confidence_term) / m as f64);
+        let per_nat = bound * (1.0 - bound) / (bound - rate);
+        let per_error = per_nat * (bound * (1.0 - rate) / (rate * (1.0 - bound))).ln();
+
+        let by_mean = Mat::from_fn(m, self.outputs, |i, c| per_error * errors.slopes[(i, c)] / variances[i].sqrt());
+        let by_variance: Vec<f64> =
+            (0..m).map(|i| -0.5 * (by_mean.row(i) * means.row(i).transpose()) / variances[i]).collect();
+        let vectors = &self.spectrum.vectors;
+        let (by_coefficient, by_mode) = rayon::join(
+            || linalg::product(vectors.transpose(), by_mean.as_ref()),
+            || -> Vec<f64> {
+                (0..m).map(|k| vectors.col_as_slice(k).iter().zip(&by_variance).map(|(u, g)| u * u * g).sum()).collect()
+            },
+        );
+        let mut gradient = vec![0.0; position.len()];
+        for (k, mode) in modes.iter().enumerate() {
+            let (posterior, shrink) = (mode.posterior(), mode.shrink);
+            let mut by_posterior = by_mode[k];
+            for c in 0..self.outputs {
+                let (slope, coefficient) = (by_coefficient[(k, c)], coefficients[(k, c)]);
+                gradient[2 + k * self.outputs + c] = slope * posterior.sqrt() + per_nat * shrink * coefficient;
+                by_posterior += 0.5 * slope * coefficient / posterior.sqrt();
+            }
+            let by_shrink = 0.5 * per_nat * (outputs * (1.0 - shrink.recip()) + squares[k]);
+            gradient[0] -= LOG_SCALE * precision * posterior * (by_posterior * posterior + by_shrink * shrink);
+            gradient[1] += LOG_SCALE * excess * shrink * shrink * (by_posterior - precision * by_shrink);
+        }
+        Point { position, value: m as f64 * bound, gradient }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_gradient_matches_finite_differences() {
+        let kernel = Mat::from_fn(12, 12, |i, j| (-0.1 * (i as f64 - j as f64).powi(2)).exp());
+        let spectrum = Spectrum::new(kernel.as_ref()).unwrap();
+        for outputs in [1, 3] {
+            let classes: Vec<usize> = (0..12).map(|i| i * outputs.max(2) / 12).collect();
+            let objective = Objective { spectrum: &spectrum, classes: &classes, outputs, confidence_term: 3.0 };
+            let position: Vec<f64> = (0..2 + 12 * outputs).map(|i| 0.4 * (1.7 * i as f64 + 1.0).sin()).collect();
+            let gradient = objective.evaluate(position.clone(), Noise::Above(0.01)).gradient;
+            for (index, slope) in gradient.iter().enumerate() {
+                let value = |shift: f64| {
+                    let mut moved = position.clone();
+                    moved[index] += shift;
+                    objective.evaluate(moved, Noise::Above(0.01)).value
+                };
+                let difference = (value(1e-5) - value(-1e-5)) / 2e-5;
+                assert!((difference - slope).abs() < 1e-7, "entry {index}: {slope} against {difference}");
+            }
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! Bounds and certificates, against high-precision values, plain recomputation and sampling.
+
+mod bound;
+mod gp;
+mod sampled;
