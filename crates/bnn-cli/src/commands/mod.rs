@@ -1,6 +1,7 @@
 //! The subcommands. Each module has its flags in `Args`, and a `run` that returns an [`Outcome`].
 
 mod arch;
+mod bound;
 
 use anyhow::Result;
 
@@ -11,6 +12,8 @@ use crate::session::Session;
 pub enum Command {
     /// Show a network's shapes and parameters, or list the presets
     Arch(arch::Args),
+    /// Turn an empirical error and a KL divergence into a PAC-Bayes bound
+    Bound(bound::Args),
 }
 
 impl Command {
@@ -18,6 +21,7 @@ impl Command {
     pub fn run(&self, session: &Session) -> Result<Outcome> {
         match self {
             Self::Arch(args) => arch::run(args, session),
+            Self::Bound(args) => bound::run(args, session),
         }
     }
 }
