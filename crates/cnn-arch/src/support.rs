@@ -41,6 +41,22 @@ pub fn normal_density(x: f64) -> f64 {
     (-0.5 * x * x).exp() / std::f64::consts::TAU.sqrt()
 }
 
+/// The x with `normal_cdf(x)` = `probability`, for a probability from 1e-300 to just under 1.
+pub fn normal_quantile(probability: f64) -> f64 {
+    let tail = probability.min(1.0 - probability);
+    // ln Φ is concave, so Newton's method on it climbs to the root from any start below.
+    let mut x = -(-2.0 * (2.0 * tail).ln()).sqrt();
+    for _ in 0..20 {
+        let cdf = normal_cdf(x);
+        let step = (tail / cdf).ln() * cdf / normal_density(x);
+        x += step;
+        if step.abs() < 1e-8 {
+            break;
+        }
+    }
+    if probability < 0.5 { x } else { -x }
+}
+
 /// ln Σ exp(`values`), without overflow.
 pub fn log_sum_exp(values: &[f64]) -> f64 {
     let top = values.iter().copied().fold(f64::NEG_INFINITY, f64::max);

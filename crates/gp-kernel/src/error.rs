@@ -1,0 +1,29 @@
+//! Why a kernel or a simulation could not be computed.
+
+use cnn_arch::{Cancelled, InputsError};
+
+use crate::SimdLevel;
+
+/// Why a kernel or a simulation could not be computed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum KernelError {
+    /// The inputs do not fit the network.
+    #[error(transparent)]
+    Inputs(#[from] InputsError),
+    /// The processor lacks the instructions asked for.
+    #[error("this processor does not have {0}; the best it has is {best}", best = SimdLevel::best())]
+    SimdUnavailable(SimdLevel),
+    /// The numbers left the range of the floating-point type.
+    #[error("the kernel is outside the range of {0}; rescale the inputs or the weight variances to be nearer 1")]
+    OutOfRange(&'static str),
+    /// A variance needs at least two draws.
+    #[error("a simulation needs at least 2 draws, got {0}")]
+    TooFewDraws(usize),
+    /// A [`TileSource`](crate::TileSource) of the caller's failed.
+    #[error(transparent)]
+    Source(Box<dyn std::error::Error + Send + Sync>),
+    /// The monitor stopped the work.
+    #[error(transparent)]
+    Cancelled(#[from] Cancelled),
+}

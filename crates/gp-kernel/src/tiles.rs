@@ -1,0 +1,165 @@
+//! A kernel matrix in pieces, so that it can be computed, stored and used without being held whole.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use cnn_arch::{Cancelled, Monitor, Real};
+use faer::{Mat, MatMut, MatRef};
+
+use crate::{KernelError, KernelMatrix};
+
+/// How a kernel is cut into tiles. A tile holds every site of a range of row inputs against a range of column
+/// inputs. Of a symmetric kernel, only the tiles on and below the diagonal exist.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tiling {
+    sites: usize,
+    rows: usize,
+    columns: Option<usize>,
+    side: usize,
+}
+
+impl Tiling {
+    /// Tiles of `side` inputs each way (at least 1). With no `columns`, the kernel is of the row inputs with
+    /// themselves.
+    pub fn new(sites: usize, rows: usize, columns: Option<usize>, side: usize) -> Self {
+        Self { sites, rows, columns, side: side.max(1) }
+    }
+
+    /// The sites of one input's output.
+    pub fn sites(&self) -> usize {
+        self.sites
+    }
+
+    /// The numbers of row inputs and column inputs.
+    pub fn inputs(&self) -> (usize, usize) {
+        (self.rows, self.columns.unwrap_or(self.rows))
+    }
+
+    /// The rows and columns of the whole matrix.
+    pub fn shape(&self) -> (usize, usize) {
+        (self.sites * self.rows, self.sites * self.inputs().1)
+    }
+
+    /// The inputs along each side of a full tile.
+    pub fn side(&self) -> usize {
+        self.side
+    }
+
+    /// Whether rows and columns are the same inputs.
+    pub fn is_symmetric(&self) -> bool {
+        self.columns.is_none()
+    }
+
+    /// The number of tiles.
+    pub fn count(&self) -> usize {
+        let bands = self.rows.div_ceil(self.side);
+        self.columns.map_or(bands * (bands + 1) / 2, |columns| bands * columns.div_ceil(self.side))
+    }
+
+    /// The row inputs and the column inputs of a tile.
+    pub fn ranges(&self, tile: usize) -> (Range<usize>, Range<usize>) {
+        let (row, column) = match self.columns.map(|columns| columns.div_ceil(self.side)) {
+            Some(across) => (tile / across, tile % across),
+            None => {
+                let row = ((8 * tile + 1).isqrt() - 1) / 2;
+                (row, tile - row * (row + 1) / 2)
+            }
+        };
+        let band = |index: usize, count: usize| index * self.side..count.min((index + 1) * self.side);
+        (band(row, self.rows), band(column, self.inputs().1))
+    }
+
+    /// Whether a tile lies on the diagonal of a symmetric kernel. Such a tile is stored whole.
+    pub fn is_diagonal(&self, tile: usize) -> bool {
+        let (rows, columns) = self.ranges(tile);
+        self.is_symmetric() && rows == columns
+    }
+
+    /// The distinct pairs of inputs in a tile.
+    pub fn pairs(&self, tile: usize) -> u64 {
+        let (rows, columns) = self.ranges(tile);
+        (if self.is_diagonal(tile) { rows.len() * (rows.len() + 1) / 2 } else { rows.len() * columns.len() }) as u64
+    }
+
+    /// Copies a tile into the whole matrix, and its mirror image if the kernel is symmetric.
+    pub fn place<T: Real>(&self, tile: usize, values: MatRef<f64>, mut whole: MatMut<T>) {
+        let (rows, columns) = self.ranges(tile);
+        let spread = |range: &Range<usize>, count: usize| -> Vec<usize> {
+            (0..self.sites).flat_map(|site| range.clone().map(move |input| site * count + input)).collect()
+        };
+        let (rows, columns) = (spread(&rows, self.rows), spread(&columns, self.inputs().1));
+        let mut copy = |values: MatRef<f64>, rows: &[usize], columns: &[usize]| {
+            for (j, &column) in columns.iter().enumerate() {
+                for (i, &row) in rows.iter().enumerate() {
+                    whole[(row, column)] = T::from_f64(values[(i, j)]);
+                }
+            }
+        };
+        copy(values, &rows, &columns);
+        if self.is_symmetric() && !self.is_diagonal(tile) {
+            copy(values.transpose(), &columns, &rows);
+        }
+    }
+}
+
+/// Anything that can give the tiles of a kernel: a computation, or a store of finished ones.
+pub trait TileSource: Sync {
+    /// How the kernel is cut.
+    fn tiling(&self) -> Tiling;
+
+    /// One tile, indexed `site * (inputs in the tile) + input` each way. Progress is in pairs of inputs.
+    ///
+    /// # Errors
+    /// If the tile cannot be had, or the monitor cancels.
+    fn tile(&self, tile: usize, monitor: &dyn Monitor) -> Result<KernelMatrix, KernelError>;
+}
+
+/// Puts all the tiles together, as `f32` or `f64`.
+///
+/// # Errors
+/// If a tile cannot be had, or the monitor cancels.
+pub fn assemble<T: Real>(source: &dyn TileSource, monitor: &dyn Monitor) -> Result<KernelMatrix<T>, KernelError> {
+    let tiling = source.tiling();
+    let (rows, columns) = tiling.shape();
+    let mut whole = KernelMatrix::new(Mat::from_fn(rows, columns, |_, _| T::ZERO), 0.0);
+    let mut part = Part { monitor, before: 0, total: (0..tiling.count()).map(|tile| tiling.pairs(tile)).sum() };
+    for index in 0..tiling.count() {
+        let tile = source.tile(index, &part)?;
+        tiling.place(index, tile.values.as_ref(), whole.values.as_mut());
+        whole.std_error = whole.std_error.max(tile.std_error);
+        part.before += tiling.pairs(index);
+    }
+    Ok(whole)
+}
+
+/// Reports one tile's progress as a share of the whole matrix's.
+struct Part<'a> {
+    monitor: &'a dyn Monitor,
+    before: u64,
+    total: u64,
+}
+
+impl Monitor for Part<'_> {
+    fn progress(&self, task: &str, done: u64, _total: u64) -> Result<(), Cancelled> {
+        self.monitor.progress(task, self.before + done, self.total)
+    }
+}
+
+/// Counts finished work from many threads.
+pub(crate) struct Counter<'a> {
+    monitor: &'a dyn Monitor,
+    task: &'static str,
+    done: AtomicU64,
+    total: u64,
+}
+
+impl<'a> Counter<'a> {
+    pub fn new(monitor: &'a dyn Monitor, task: &'static str, total: u64) -> Self {
+        Self { monitor, task, done: AtomicU64::new(0), total }
+    }
+
+    pub fn add(&self, count: usize) -> Result<(), Cancelled> {
+        let done = self.done.fetch_add(count as u64, Ordering::Relaxed) + count as u64;
+        self.monitor.progress(self.task, done.min(self.total), self.total)
+    }
+}

@@ -1,0 +1,5 @@
+//! The two paths against each other and against finite networks.
+
+mod finite;
+mod paths;
+mod random;

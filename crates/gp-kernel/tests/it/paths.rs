@@ -1,0 +1,124 @@
+//! The tuned path against the plain recursion.
+
+use cnn_arch::{Activation, Architecture, Builtin, Cancelled, Inputs, Monitor, Silent};
+use gp_kernel::{Kernel, KernelError, KernelOptions, Mat, Path, Precision, SimdLevel, assemble};
+use proptest::prelude::*;
+
+use crate::random::{architecture, config, inputs};
+
+pub fn plain(arch: &Architecture) -> Kernel {
+    let mut options = KernelOptions::default();
+    options.plain = true;
+    Kernel::new(arch, options).unwrap()
+}
+
+/// Every SIMD level in both precisions, with the tolerance of each.
+fn tuned(arch: &Architecture) -> Vec<(Kernel, f64)> {
+    let mut kernels = Vec::new();
+    for level in SimdLevel::available() {
+        for (precision, tolerance) in [(Precision::F64, 1e-12), (Precision::F32, 1e-5)] {
+            let mut options = KernelOptions::default();
+            (options.simd, options.precision) = (Some(level), precision);
+            let kernel = Kernel::new(arch, options).unwrap();
+            assert_eq!(kernel.path(), &Path::Tuned(level));
+            kernels.push((kernel, tolerance));
+        }
+    }
+    kernels
+}
+
+fn assert_close(found: &Mat<f64>, truth: &Mat<f64>, tolerance: f64, kernel: &Kernel) {
+    let (error, size) = ((found - truth).norm_max(), truth.norm_max());
+    assert!(error <= tolerance * size, "{kernel:?} is off by {error:e} of {size:e}");
+}
+
+fn assert_paths_agree(arch: &Architecture, x: &Inputs) {
+    let truth = plain(arch).matrix(x, &Silent).unwrap().values;
+    for (kernel, tolerance) in tuned(arch) {
+        assert_close(&kernel.matrix(x, &Silent).unwrap().values, &truth, tolerance, &kernel);
+    }
+}
+
+fn two_layers(activation: &str) -> Architecture {
+    let layers = format!("{{type='dense', channels=1}}, {{type='{activation}'}}, {{type='dense', channels=1}}");
+    Architecture::from_toml(&format!("input = {{channels=2, shape=[]}}\nlayers = [{layers}]")).unwrap()
+}
+
+proptest! {
+    #![proptest_config(config(160))]
+
+    // `sign` is left to its own test: near ρ = ±1 it turns a rounding error ε into √ε on any path.
+    #[test]
+    fn tuned_matches_plain_on_random_networks(text in architecture(3, |name| name != "sign")) {
+        let arch = Architecture::from_toml(&text).unwrap();
+        assert_paths_agree(&arch, &inputs(&arch, 2, 1.0));
+    }
+}
+
+#[test]
+fn every_activation_agrees_at_all_variances_and_angles() {
+    for activation in Builtin::ALL {
+        let periodic = matches!(activation, Builtin::Sin | Builtin::Cos);
+        for &radius in &[1e-3, 0.3, 1.5, 4.0, 30.0][..if periodic { 4 } else { 5 }] {
+            // Zero, duplicate, opposite and rescaled inputs, then a fan of directions.
+            let mut values = vec![0.0, 0.0, 0.6, 0.8, 0.6, 0.8, -0.6, -0.8, 0.18, 0.24];
+            values.extend((1..12).flat_map(|k| [(0.29 * f64::from(k)).cos(), (0.29 * f64::from(k)).sin()]));
+            let arch = two_layers(activation.name());
+            assert_paths_agree(&arch, &Inputs::new(arch.input(), values.iter().map(|v| radius * v).collect()).unwrap());
+        }
+    }
+}
+
+#[test]
+fn tiles_crosses_and_diagonals_are_parts_of_one_matrix() {
+    let arch = Architecture::preset("pooled-1d").unwrap();
+    let (x, sites) = (inputs(&arch, 21, 1.0), arch.output().sites());
+    let truth = plain(&arch).matrix(&x, &Silent).unwrap().values;
+    let corner = Mat::from_fn(sites * 21, sites * 10, |i, j| truth[(i, j / 10 * 21 + 11 + j % 10)]);
+    for (kernel, tolerance) in tuned(&arch).into_iter().chain([(plain(&arch), 1e-14)]) {
+        let in_tiles =
+            |columns| assemble::<f64>(&kernel.tiles(&x, columns).unwrap().with_side(9), &Silent).unwrap().values;
+        let (whole, columns) = (in_tiles(None), x.select(11..21));
+        assert_close(&whole, &truth, tolerance, &kernel);
+        assert_eq!(whole, whole.transpose());
+        assert_close(&in_tiles(Some(&columns)), &corner, tolerance, &kernel);
+        for (index, variance) in kernel.diagonal(&x, &Silent).unwrap().into_iter().enumerate() {
+            assert!((variance / truth[(index, index)] - 1.0).abs() < tolerance);
+        }
+    }
+}
+
+#[test]
+fn the_thread_count_does_not_change_a_bit() {
+    let arch = Architecture::preset("digits").unwrap();
+    let x = inputs(&arch, 37, 1.0);
+    let on = |threads| {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+        pool.install(|| Kernel::new(&arch, KernelOptions::default()).unwrap().matrix(&x, &Silent).unwrap().values)
+    };
+    assert_eq!(on(1), on(5));
+}
+
+#[test]
+fn numbers_out_of_range_are_an_error() {
+    let arch = two_layers("relu");
+    for (kernel, _) in tuned(&arch) {
+        for scale in [1e200, 1e-200] {
+            assert!(matches!(kernel.matrix(&inputs(&arch, 2, scale), &Silent), Err(KernelError::OutOfRange(_))));
+        }
+    }
+}
+
+#[test]
+fn a_monitor_can_cancel() {
+    struct Stop;
+    impl Monitor for Stop {
+        fn progress(&self, _: &str, _: u64, _: u64) -> Result<(), Cancelled> {
+            Err(Cancelled)
+        }
+    }
+    let arch = two_layers("relu");
+    for kernel in [plain(&arch), tuned(&arch).remove(0).0] {
+        assert!(matches!(kernel.matrix(&inputs(&arch, 2, 1.0), &Stop), Err(KernelError::Cancelled(_))));
+    }
+}

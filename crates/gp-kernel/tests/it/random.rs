@@ -1,0 +1,78 @@
+//! Seeded random architectures and inputs.
+
+use cnn_arch::support::{fill_normal, stream};
+use cnn_arch::{Activation, Architecture, Builtin, Inputs};
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::{Config, RngSeed};
+
+pub fn config(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(0), failure_persistence: None, max_shrink_iters: 200, ..Config::default() }
+}
+
+pub fn inputs(arch: &Architecture, count: usize, scale: f64) -> Inputs {
+    let mut values = vec![0.0; count * arch.input().values()];
+    fill_normal(&mut stream(0, "test inputs", 0), &mut values);
+    Inputs::new(arch.input(), values.into_iter().map(|value: f64| scale * value).collect()).unwrap()
+}
+
+fn per_axis(axes: usize, most: usize) -> impl Strategy<Value = Vec<usize>> {
+    prop::collection::vec(1..=most, axes)
+}
+
+fn mostly_one(axes: usize) -> impl Strategy<Value = Vec<usize>> {
+    prop_oneof![2 => Just(vec![1; axes]), 1 => per_axis(axes, 3)]
+}
+
+fn padding() -> impl Strategy<Value = &'static str> {
+    select(vec!["same", "same", "same", "circular", "valid"])
+}
+
+fn pool(axes: usize) -> impl Strategy<Value = String> {
+    let pool = (per_axis(axes, 3), per_axis(axes, 2), padding()).prop_map(|(window, stride, padding)| {
+        format!("{{type='avg_pool', window={window:?}, stride={stride:?}, padding='{padding}'}},")
+    });
+    prop_oneof![3 => Just(String::new()), 1 => pool]
+}
+
+fn conv(axes: usize, pad_before: bool) -> impl Strategy<Value = String> {
+    let offsets = prop::collection::btree_set(prop::collection::vec(-3..=3, axes), 1..5);
+    let mask = prop_oneof![
+        Just("kernel=3".to_owned()),
+        (per_axis(axes, 5), mostly_one(axes))
+            .prop_map(|(size, dilation)| format!("kernel={size:?}, dilation={dilation:?}")),
+        offsets.prop_map(|offsets| format!("offsets={:?}", Vec::from_iter(offsets))),
+    ];
+    (mask, mostly_one(axes), padding(), 0.5..3.0, select(vec![0.0, 0.3])).prop_map(move |(mask, stride, padding, w, b)| {
+        format!(
+            "{{type='conv', channels=48, {mask}, stride={stride:?}, padding='{padding}', weight_var={w}, bias_var={b}, \
+             pad_before_activation={pad_before}}},"
+        )
+    })
+}
+
+fn block(axes: usize, activations: Vec<&'static str>) -> impl Strategy<Value = String> {
+    (pool(axes), select(activations), pool(axes), any::<bool>()).prop_flat_map(move |(before, name, after, pad)| {
+        conv(axes, pad && after.is_empty()).prop_map(move |conv| format!("{before}{{type='{name}'}},{after}{conv}"))
+    })
+}
+
+/// Architecture files with 1 to 3 axes and up to `depth` hidden blocks, all of them valid.
+pub fn architecture(depth: usize, keep: fn(&str) -> bool) -> impl Strategy<Value = String> {
+    let names: Vec<&str> = Builtin::ALL.iter().map(Builtin::name).filter(|name| keep(name)).collect();
+    let file = move |axes: usize| {
+        let dense = "{type='dense', channels=2, bias_var=0.1}";
+        let endings =
+            vec![String::new(), format!("{{type='flatten'}},{dense}"), format!("{{type='global_avg_pool'}},{dense}")];
+        let first = prop_oneof![3 => conv(axes, false), 1 => block(axes, names.clone())];
+        let blocks = prop::collection::vec(block(axes, names.clone()), 0..=depth);
+        (1..=5_usize, per_axis(axes, [0, 12, 6, 3][axes]), first, blocks, select(endings)).prop_map(
+            |(channels, shape, first, blocks, ending)| {
+                format!("input={{channels={channels}, shape={shape:?}}}\nlayers=[{first}{}{ending}]", blocks.concat())
+            },
+        )
+    };
+    select(vec![1, 2, 2, 3])
+        .prop_flat_map(file)
+        .prop_filter("a valid network", |text| Architecture::from_toml(text).is_ok())
+}
