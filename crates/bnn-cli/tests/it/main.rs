@@ -2,5 +2,6 @@
 
 mod bad_input;
 mod commands;
+mod inference;
 mod reference;
 mod support;
