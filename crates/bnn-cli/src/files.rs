@@ -45,6 +45,13 @@ impl OutputFile {
         path.map(|path| Self::check(flag, path)).transpose()
     }
 
+    /// Whether both name one file, however they were spelt.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let identity =
+            |file: &Self| (fs::canonicalize(file.folder()).ok(), file.path.file_name().map(ToOwned::to_owned));
+        !self.is_stream && identity(self) == identity(other)
+    }
+
     /// Writes beside the destination, then renames, so that a failure leaves any earlier file as it was.
     pub fn write(&self, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         let fill = |file: &fs::File| {
@@ -73,6 +80,35 @@ impl OutputFile {
         // An ordinary `open` follows the umask; tempfile's own would make the result private.
         let create = |path: &Path| fs::OpenOptions::new().write(true).create_new(true).open(path);
         tempfile::Builder::new().prefix(".bnn-").make_in(self.folder(), create)
+    }
+}
+
+/// A folder for results, checked before the work starts and created only when there is something to put in it.
+pub struct OutputFolder<'a> {
+    flag: &'a str,
+    path: &'a Path,
+}
+
+impl<'a> OutputFolder<'a> {
+    /// Checks that files called `names` can be written in `path`, given with `flag`.
+    pub fn check(flag: &'a str, path: &'a Path, names: &[&str]) -> Result<Self> {
+        let nearest = path.ancestors().find(|folder| folder.symlink_metadata().is_ok()).unwrap_or(Path::new("."));
+        if !nearest.is_dir() {
+            refuse!("{flag} {}: {} is not a folder; name another", path.display(), nearest.display());
+        }
+        if nearest == path {
+            names.iter().try_for_each(|name| OutputFile::check(flag, &path.join(name)).map(drop))?;
+        } else {
+            let probe = tempfile::tempdir_in(nearest).map_err(|error| error.kind());
+            probe.blame(format!("{flag} {}: cannot create this folder", path.display()))?;
+        }
+        Ok(Self { flag, path })
+    }
+
+    /// Writes one file, whole or not at all.
+    pub fn write(&self, name: &str, text: &str) -> Result<()> {
+        fs::create_dir_all(self.path).with_context(|| format!("cannot create {}", self.path.display()))?;
+        OutputFile::check(self.flag, &self.path.join(name))?.write(|file| file.write_all(text.as_bytes()))
     }
 }
 

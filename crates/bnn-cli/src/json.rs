@@ -6,6 +6,9 @@ use faer::MatRef;
 use serde::Serialize;
 use serde_json::Value;
 
+/// The memory that one number takes on its way to being printed, in the trees that it passes through.
+pub const BYTES_PER_NUMBER: f64 = 256.0;
+
 /// `value` as JSON, with infinite numbers as `"inf"` and `"-inf"`.
 ///
 /// `serde_json` writes them as null, so the value passes through a tree that holds any float.

@@ -1,11 +1,13 @@
 //! The `bnn` command line: flags, files, progress and reports around the library crates.
 
+mod analyze;
 mod commands;
 mod data;
 mod error;
 mod files;
 mod flags;
 mod json;
+mod kernels;
 mod memory;
 mod outcome;
 mod progress;

@@ -3,6 +3,7 @@
 use std::io::{self, BufWriter, Write};
 
 use anyhow::{Result, bail};
+use faer::MatRef;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -10,6 +11,7 @@ use crate::json;
 use crate::session::Session;
 
 /// What a command found. Commands never print: they return this.
+#[derive(Clone)]
 pub struct Outcome {
     text: String,
     fields: Map<String, Value>,
@@ -31,17 +33,22 @@ impl Outcome {
         self
     }
 
+    /// The object that `--json` prints.
+    pub fn into_json(mut self, session: &Session) -> Value {
+        self.fields.insert("warnings".into(), self.warnings.into());
+        self.fields.extend(session.provenance.clone());
+        Value::Object(self.fields)
+    }
+
     /// Prints the warnings, then the text or the JSON.
-    pub fn print(mut self, session: &Session) -> io::Result<()> {
+    pub fn print(self, session: &Session) -> io::Result<()> {
         for warning in &self.warnings {
             // A closed stderr must not cost the result.
             let _ = writeln!(io::stderr(), "warning: {warning}");
         }
         let mut stdout = BufWriter::new(io::stdout().lock());
         if session.json {
-            self.fields.insert("warnings".into(), self.warnings.into());
-            self.fields.extend(session.provenance.clone());
-            serde_json::to_writer(&mut stdout, &self.fields)?;
+            serde_json::to_writer(&mut stdout, &self.into_json(session))?;
             writeln!(stdout)?;
         } else {
             writeln!(stdout, "{}", self.text.trim_end())?;
@@ -59,4 +66,15 @@ pub fn columns<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item
         format!("{}\n", cells.trim_end())
     };
     rows.iter().map(line).collect()
+}
+
+/// The top left of a matrix as text, with dots where it goes on. Every line ends in a newline.
+pub fn corner(matrix: MatRef<'_, f64>) -> String {
+    const SHOWN: usize = 5;
+    let line = |row: faer::RowRef<'_, f64>| {
+        let cells: String = row.iter().take(SHOWN).map(|entry| format!("{entry:>13.5e}")).collect();
+        format!("{cells}{}\n", if row.ncols() > SHOWN { "  …" } else { "" })
+    };
+    let lines: String = matrix.row_iter().take(SHOWN).map(line).collect();
+    if matrix.nrows() > SHOWN { format!("{lines}{:>13}\n", "…") } else { lines }
 }

@@ -1,8 +1,9 @@
 //! What it takes to reproduce a result, read off the parsed command line so that no command can forget a flag.
 
-use std::num::NonZeroUsize;
+use std::num::NonZeroU64;
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
+use pac_bayes::Delta;
 use serde_json::{Map, Value};
 
 use crate::json;
@@ -34,7 +35,8 @@ fn setting(arg: &Arg, matches: &ArgMatches) -> Option<Value> {
         .or_else(|| typed::<bool>(matches, id, Value::from))
         .or_else(|| typed::<u64>(matches, id, Value::from))
         .or_else(|| typed::<usize>(matches, id, Value::from))
-        .or_else(|| typed::<NonZeroUsize>(matches, id, |n| n.get().into()))
+        .or_else(|| typed::<NonZeroU64>(matches, id, |n| n.get().into()))
+        .or_else(|| typed::<Delta>(matches, id, |delta| delta.get().into()))
         .unwrap_or_else(|| as_typed.map(|word| word.to_string_lossy().into()).collect());
     if values.len() == 1 && !matches!(arg.get_action(), ArgAction::Append) { values.pop() } else { Some(values.into()) }
 }

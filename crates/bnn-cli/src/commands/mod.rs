@@ -1,9 +1,12 @@
 //! The subcommands. Each module has its flags in `Args`, and a `run` that returns an [`Outcome`].
 
+mod analyze;
 mod arch;
-mod bound;
-mod certify;
+pub mod bound;
+pub mod certify;
+mod kernel;
 mod posterior;
+mod simulate;
 
 use anyhow::Result;
 
@@ -12,8 +15,14 @@ use crate::session::Session;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Study a network on a data set, and write a report
+    Analyze(analyze::Args),
     /// Show a network's shapes and parameters, or list the presets
     Arch(arch::Args),
+    /// Compute the kernel of the infinitely wide network
+    Kernel(kernel::Args),
+    /// Draw finite networks from the prior
+    Simulate(simulate::Args),
     /// Predict new inputs, with their uncertainty
     Posterior(posterior::Args),
     /// Turn an empirical error and a KL divergence into a PAC-Bayes bound
@@ -26,7 +35,10 @@ impl Command {
     /// Checks the flags and the files, then does the work.
     pub fn run(&self, session: &Session) -> Result<Outcome> {
         match self {
+            Self::Analyze(args) => analyze::run(args, session),
             Self::Arch(args) => arch::run(args, session),
+            Self::Kernel(args) => kernel::run(args, session),
+            Self::Simulate(args) => simulate::run(args, session),
             Self::Posterior(args) => posterior::run(args, session),
             Self::Bound(args) => bound::run(args, session),
             Self::Certify(args) => certify::run(args, session),

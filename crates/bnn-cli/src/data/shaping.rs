@@ -45,6 +45,13 @@ impl Targets {
         }
         Ok(Self { each: each.to_vec(), values: array.values })
     }
+
+    /// The targets of the examples at `rows`.
+    pub fn select(&self, rows: &[usize]) -> Self {
+        let size: usize = self.each.iter().product();
+        let values = rows.iter().flat_map(|row| &self.values[row * size..][..size]).copied().collect();
+        Self { each: self.each.clone(), values }
+    }
 }
 
 /// Whether `each` is `(C, *sites)`, or `sites` alone with one channel.

@@ -1,5 +1,6 @@
 //! A report made of independent sections, as text, JSON and one self-contained page.
 
+mod bars;
 mod heatmap;
 mod page;
 mod plot;
@@ -9,6 +10,7 @@ use maud::Markup;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+pub use bars::bars;
 pub use heatmap::heatmap;
 pub use page::{figure, table};
 pub use plot::{Plot, Point, Scale};

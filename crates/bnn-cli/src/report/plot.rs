@@ -13,7 +13,7 @@ pub(super) const WIDTH: u32 = 400;
 const HEIGHT: u32 = 290;
 pub(super) const FONT: (&str, u32) = ("sans-serif", 16);
 /// Okabe and Ito's colours, which stay distinct under colour blindness.
-const COLOURS: [RGBColor; 7] = [
+pub(super) const COLOURS: [RGBColor; 7] = [
     RGBColor(0, 114, 178),
     RGBColor(213, 94, 0),
     RGBColor(0, 158, 115),

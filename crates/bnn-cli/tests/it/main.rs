@@ -1,5 +1,6 @@
 //! Tests of the real binary.
 
+mod analyze;
 mod bad_input;
 mod commands;
 mod inference;

@@ -1,0 +1,106 @@
+//! A proven bound on the error, beside the error that was measured.
+
+use anyhow::Result;
+use maud::{Markup, html};
+use pac_bayes::{Guarantee, Settings, certify_gp};
+use serde::Serialize;
+
+use crate::analyze::Study;
+use crate::commands::bound::round_up;
+use crate::commands::certify::check_gp_prior;
+use crate::data::Labels;
+use crate::report::{Section, bars, figure, percent, table};
+
+#[derive(Serialize)]
+pub struct Certificate {
+    #[serde(flatten)]
+    guarantee: Guarantee,
+    /// The bound is no better than the error of a uniform guess.
+    vacuous: bool,
+    guess_error: f64,
+    white_noise: f64,
+    /// Of the stochastic classifier, which is what the bound is about.
+    test_error: f64,
+    /// An example's error lies in [0, 1], so its variance is at most that of a coin with the same mean.
+    test_std_error_at_most: f64,
+}
+
+impl Certificate {
+    pub fn of(study: &Study, labels: &Labels, settings: &Settings) -> Result<Self> {
+        check_gp_prior(&study.arch).map_err(anyhow::Error::msg)?;
+        let (train, test) = (study.train(), study.test());
+        let certificate = certify_gp(
+            study.block(train.clone(), train.clone()).as_ref(),
+            &labels.classes[train.clone()],
+            study.arch.output().channels,
+            settings,
+            &study.session.progress("certificate"),
+        )?;
+        let (cross, variances) = (study.block(train, test.clone()), study.variances(test.clone()));
+        let test_error =
+            certificate.classifier.test_error(cross.as_ref(), &variances, &labels.classes[test.clone()])?;
+        Ok(Self {
+            guarantee: certificate.guarantee,
+            vacuous: certificate.guarantee.bound.is_vacuous(labels.count),
+            guess_error: 1.0 - 1.0 / labels.count as f64,
+            white_noise: certificate.classifier.white_noise(),
+            test_error,
+            test_std_error_at_most: (test_error * (1.0 - test_error) / test.len() as f64).sqrt(),
+        })
+    }
+}
+
+/// A bound as a percentage, never rounded down.
+fn percent_up(bound: f64) -> String {
+    format!("{}%", round_up((100.0 * bound).next_up().min(100.0), 1))
+}
+
+impl Section for Certificate {
+    const KEY: &str = "certificate";
+    const TITLE: &str = "Certificate";
+
+    fn finding(&self) -> String {
+        format!(
+            "If the examples are independent draws, the stochastic classifier errs on at most {} of new ones (δ = {}){}; \
+             its test error is {}.",
+            percent_up(self.guarantee.bound.value),
+            self.guarantee.delta.total.get(),
+            if self.vacuous { ", which is vacuous: a guess does as well" } else { "" },
+            percent(self.test_error)
+        )
+    }
+
+    fn render(&self) -> Result<Markup> {
+        let Guarantee { bound, delta, .. } = self.guarantee;
+        let errors = [
+            ("training error", bound.empirical_error, 0.0, percent_up(bound.empirical_error)),
+            ("test error", self.test_error, 2.0 * self.test_std_error_at_most, percent(self.test_error)),
+            ("proven bound", bound.value, 0.0, percent_up(bound.value)),
+            ("uniform guess", self.guess_error, 0.0, percent(self.guess_error)),
+        ];
+        let terms = [
+            ("training examples m", bound.m.to_string()),
+            ("KL(Q‖P), nats", format!("{:.1}", bound.kl)),
+            ("confidence term, nats", format!("{:.1}", bound.confidence_term)),
+            ("chance of failure δ", delta.total.get().to_string()),
+            ("architectures paid for", delta.tries.to_string()),
+            ("white noise in the prior", format!("{:e}", self.white_noise)),
+        ];
+        Ok(html! {
+            p {
+                "This PAC-Bayes bound uses no test example. It holds with probability 1 − δ, if the examples are "
+                "independent draws from the distribution of interest. It is for a stochastic classifier, which draws "
+                "a fresh function from a posterior Q for each prediction. Q is tuned for the bound, so it errs more "
+                "often than the posterior mean above."
+            }
+            div.figures {
+                (figure(bars(&errors, "share of wrong answers")?, "Errors of the stochastic classifier. The line on the test error spans two standard errors on each side."))
+                (figure(table(["term", "value"], terms.map(|(term, value)| [term.into(), value])), "What went into the bound."))
+            }
+        })
+    }
+
+    fn headlines(&self) -> Vec<(&'static str, f64)> {
+        vec![("bound", self.guarantee.bound.value)]
+    }
+}

@@ -1,0 +1,134 @@
+//! What the infinite-width network predicts for the test examples' classes.
+
+use anyhow::Result;
+use bnn_posterior::{class_targets, predicted_classes};
+use maud::{Markup, html};
+use serde::Serialize;
+
+use crate::analyze::Study;
+use crate::analyze::process::{self, Fit};
+use crate::analyze::statistics::share_interval;
+use crate::data::Labels;
+use crate::report::{Plot, Point, Scale, Section, figure, percent, short, table};
+
+/// The rows of the table of hardest examples.
+const HARDEST: usize = 8;
+
+#[derive(Serialize)]
+pub struct Classification {
+    #[serde(flatten)]
+    fit: Fit,
+    accuracy: f64,
+    accuracy_interval_95: [f64; 2],
+    /// The test accuracy of always answering the training examples' commonest class.
+    baseline_accuracy: f64,
+    examples: Vec<Example>,
+}
+
+#[derive(Serialize)]
+struct Example {
+    /// In the user's files, from 0.
+    row: usize,
+    label: i64,
+    predicted: i64,
+    /// The posterior mean of the true class's output, less that of its best rival.
+    margin: f64,
+    margin_std: f64,
+}
+
+impl Example {
+    fn is_right(&self) -> bool {
+        self.label == self.predicted
+    }
+}
+
+impl Classification {
+    pub fn of(study: &Study, labels: &Labels) -> Result<Self> {
+        let channels = study.arch.output().channels;
+        let (train, test) = (&labels.classes[study.train()], &labels.classes[study.test()]);
+        let (fit, prediction) = process::predict(study, class_targets(train, channels)?.as_ref())?;
+        let predicted = predicted_classes(prediction.mean.as_ref());
+        let example = |(i, &class): (usize, &usize)| {
+            let (scores, variance) = (prediction.mean.row(i), prediction.variance[i]);
+            let (margin, margin_variance) = if channels == 1 {
+                (if class == 1 { scores[0] } else { -scores[0] }, variance)
+            } else {
+                let rival = (0..channels).filter(|&c| c != class).map(|c| scores[c]).fold(f64::MIN, f64::max);
+                (scores[class] - rival, 2.0 * variance)
+            };
+            let (label, predicted) = (labels.label(class), labels.label(predicted[i]));
+            Example {
+                row: study.rows[study.test().start + i],
+                label,
+                predicted,
+                margin,
+                margin_std: margin_variance.sqrt(),
+            }
+        };
+        let examples: Vec<Example> = test.iter().enumerate().map(example).collect();
+
+        let right = examples.iter().filter(|example| example.is_right()).count();
+        let count_in = |classes: &[usize], class: usize| classes.iter().filter(|&&c| c == class).count();
+        let commonest = (0..labels.count).max_by_key(|&class| count_in(train, class)).unwrap_or(0);
+        Ok(Self {
+            fit,
+            accuracy: right as f64 / test.len() as f64,
+            accuracy_interval_95: share_interval(right, test.len()),
+            baseline_accuracy: count_in(test, commonest) as f64 / test.len() as f64,
+            examples,
+        })
+    }
+}
+
+impl Section for Classification {
+    const KEY: &str = "predictions";
+    const TITLE: &str = "Predictions";
+
+    fn finding(&self) -> String {
+        let [low, high] = self.accuracy_interval_95.map(percent);
+        let (accuracy, baseline) = (percent(self.accuracy), percent(self.baseline_accuracy));
+        format!(
+            "Test accuracy is {accuracy} (95% interval {low} to {high}); guessing the commonest class gives {baseline}."
+        )
+    }
+
+    fn render(&self) -> Result<Markup> {
+        let mut sorted: Vec<&Example> = self.examples.iter().collect();
+        sorted.sort_by(|a, b| a.margin.total_cmp(&b.margin));
+        let points = |right: bool| {
+            let ranked = sorted.iter().zip(1..).filter(move |(example, _)| example.is_right() == right);
+            ranked.map(|(example, rank)| Point {
+                x: f64::from(rank),
+                y: example.margin,
+                error: 2.0 * example.margin_std,
+            })
+        };
+        let plot = Plot::new(("test example, by margin", Scale::Linear), ("margin of the true class", Scale::Linear))
+            .dots("right", points(true))
+            .dots("wrong", points(false))
+            .guide("tie", [(1.0, 0.0), (sorted.len() as f64, 0.0)]);
+        let hardest = sorted.iter().take(HARDEST).map(|e| {
+            let margin = format!("{:.2} ± {:.2}", e.margin, e.margin_std);
+            [e.row.to_string(), e.label.to_string(), e.predicted.to_string(), margin]
+        });
+        Ok(html! {
+            p {
+                "The Gaussian process is fitted to targets of +1 for an example's class and −1 for the others, with "
+                "the noise variance of greatest evidence on the training examples (" (short(self.fit.noise_var)) "). "
+                "It predicts the class with the largest posterior mean."
+            }
+            div.figures {
+                (figure(plot.render()?, "How far the true class's output leads its best rival. Bars span two posterior standard deviations on each side."))
+                (figure(table(["row", "label", "predicted", "margin"], hardest), "The hardest test examples, with one posterior standard deviation. Rows count from 0."))
+            }
+        })
+    }
+
+    fn headlines(&self) -> Vec<(&'static str, f64)> {
+        vec![("test_accuracy", self.accuracy)]
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.fit.warnings()
+    }
+}

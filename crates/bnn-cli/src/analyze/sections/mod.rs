@@ -1,0 +1,15 @@
+//! The report's sections. Each computes its result from the [`Study`](super::Study) alone, and renders it.
+
+mod certificate;
+mod classification;
+mod finite_width;
+mod kernel;
+mod overview;
+mod regression;
+
+pub use certificate::Certificate;
+pub use classification::Classification;
+pub use finite_width::FiniteWidth;
+pub use kernel::Kernel;
+pub use overview::Overview;
+pub use regression::Regression;

@@ -1,0 +1,120 @@
+//! What the infinite-width network predicts for real targets.
+
+use anyhow::Result;
+use bnn_posterior::OutputLayout;
+use faer::Mat;
+use maud::{Markup, html};
+use serde::Serialize;
+
+use crate::analyze::Study;
+use crate::analyze::process::{self, Fit};
+use crate::analyze::statistics::{Estimate, Z_95};
+use crate::data::Targets;
+use crate::error::refuse;
+use crate::report::{Plot, Point, Scale, Section, figure, percent};
+
+/// The most points in the plot.
+const SHOWN: usize = 400;
+
+#[derive(Serialize)]
+pub struct Regression {
+    /// In the units of the standardised targets.
+    #[serde(flatten)]
+    fit: Fit,
+    /// For each channel: the process was fitted to (target − offset) / scale.
+    offsets: Vec<f64>,
+    scales: Vec<f64>,
+    rmse: Estimate,
+    /// The test error of always answering the training mean.
+    baseline_rmse: Estimate,
+    /// The share of test targets inside their 95% predictive interval.
+    coverage_95: Estimate,
+    /// The next three are row-major in `(test example, channel, site)`.
+    truth: Vec<f64>,
+    mean: Vec<f64>,
+    /// Of a new observation, noise included.
+    std: Vec<f64>,
+}
+
+impl Regression {
+    pub fn of(study: &Study, targets: &Targets) -> Result<Self> {
+        let output = study.arch.output();
+        let layout = |examples| OutputLayout { examples, channels: output.channels, sites: output.sites() };
+        let (train, truth) = targets.values.split_at(study.train().len() * output.values());
+        let train = layout(study.train().len()).to_matrix(train)?;
+
+        // Targets come in any units: bring each channel to the prior's mean and variance.
+        let rows = train.nrows() as f64;
+        let offsets: Vec<f64> = train.col_iter().map(|column| column.sum() / rows).collect();
+        let scale = |(column, offset): (faer::ColRef<'_, f64>, &f64)| {
+            let variance = column.iter().map(|y| (y - offset).powi(2)).sum::<f64>() / rows;
+            if variance > 0.0 { (variance / study.mean_variance()).sqrt() } else { 1.0 }
+        };
+        let scales: Vec<f64> = train.col_iter().zip(&offsets).map(scale).collect();
+        if !scales.iter().all(|scale| scale.is_normal()) {
+            refuse!("--y: the targets' variance is out of the range of doubles; rescale them to be nearer 1");
+        }
+        let standardised = Mat::from_fn(train.nrows(), train.ncols(), |i, c| (train[(i, c)] - offsets[c]) / scales[c]);
+        let (fit, prediction) = process::predict(study, standardised.as_ref())?;
+
+        let test = layout(study.test().len());
+        let mean = test.to_array(|i, c| offsets[c] + scales[c] * prediction.mean[(i, c)]);
+        let std = test.to_array(|i, c| scales[c] * (prediction.variance[i] + fit.noise_var + fit.jitter).sqrt());
+        let baseline = test.to_array(|_, c| offsets[c]);
+        // Examples are independent and their outputs are not, so each example counts once in an error.
+        let each = output.values();
+        let by_example = |loss: &dyn Fn(usize) -> f64| -> Vec<f64> {
+            (0..test.examples).map(|i| (i * each..(i + 1) * each).map(loss).sum::<f64>() / each as f64).collect()
+        };
+        Ok(Self {
+            fit,
+            rmse: Estimate::root_mean(&by_example(&|k| (truth[k] - mean[k]).powi(2))),
+            baseline_rmse: Estimate::root_mean(&by_example(&|k| (truth[k] - baseline[k]).powi(2))),
+            coverage_95: Estimate::mean(&by_example(&|k| f64::from((truth[k] - mean[k]).abs() <= Z_95 * std[k]))),
+            offsets,
+            scales,
+            truth: truth.to_vec(),
+            mean,
+            std,
+        })
+    }
+}
+
+impl Section for Regression {
+    const KEY: &str = "predictions";
+    const TITLE: &str = "Predictions";
+
+    fn finding(&self) -> String {
+        format!(
+            "The root mean square test error is {}; guessing the mean gives {}. The 95% intervals hold {} of the test targets.",
+            self.rmse,
+            self.baseline_rmse,
+            percent(self.coverage_95.value)
+        )
+    }
+
+    fn render(&self) -> Result<Markup> {
+        let shown = (0..self.truth.len()).step_by(self.truth.len().div_ceil(SHOWN));
+        let points = shown.map(|k| Point { x: self.truth[k], y: self.mean[k], error: Z_95 * self.std[k] });
+        let ends = [f64::min, f64::max].map(|pick| self.truth.iter().copied().reduce(pick).unwrap_or(0.0));
+        let plot = Plot::new(("true target", Scale::Linear), ("prediction", Scale::Linear))
+            .dots("test target", points)
+            .guide("perfect", ends.map(|end| (end, end)));
+        Ok(html! {
+            p {
+                "The training targets are shifted and scaled to the prior's mean and variance, and the Gaussian process "
+                "is fitted with the noise variance of greatest evidence. Predictions are in the targets' own units. "
+                "There is no certificate, since the bound is on a rate of wrong classes."
+            }
+            (figure(plot.render()?, "Posterior means, with 95% intervals for a new observation."))
+        })
+    }
+
+    fn headlines(&self) -> Vec<(&'static str, f64)> {
+        vec![("test_rmse", self.rmse.value)]
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.fit.warnings()
+    }
+}

@@ -1,0 +1,107 @@
+//! `bnn analyze`, from the data to the report.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::support::{Scratch, numbers, pooled_network, wiggles};
+
+const OWN_DATA: &str = "analyze --arch net.toml --x x.npy --y y.npy";
+const EXAMPLES: usize = 100;
+
+/// Noisy 4 × 4 images whose top half has the brightness `signal(example)`.
+fn own_data(outputs: usize, signal: impl Fn(usize) -> f64, answer: impl Fn(usize) -> f64) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.write("net.toml", pooled_network(outputs));
+    let pixel = |(i, noise): (usize, f64)| 0.1 * noise + if i % 16 < 8 { signal(i / 16) } else { 0.0 };
+    let x: Vec<f64> = wiggles(16 * EXAMPLES).into_iter().enumerate().map(pixel).collect();
+    scratch.save("x.npy", &[EXAMPLES as u64, 4, 4], &x);
+    scratch.save("y.npy", &[EXAMPLES as u64], &(0..EXAMPLES).map(answer).collect::<Vec<_>>());
+    scratch
+}
+
+fn two_classes() -> Scratch {
+    let sign = |i: usize| if i < EXAMPLES / 2 { -1.0 } else { 1.0 };
+    own_data(1, sign, sign)
+}
+
+fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap()
+}
+
+#[test]
+fn the_digits_are_classified_and_certified() {
+    let scratch = Scratch::new();
+    let result = scratch.json("analyze");
+    assert!(number(&result["test_accuracy"]) >= 0.97, "{}", result["test_accuracy"]);
+    assert!(number(&result["bound"]) < 0.35, "{}", result["bound"]);
+    assert!(number(&result["certificate"]["test_error"]) < number(&result["bound"]));
+    assert_eq!(result["kernel"]["path"], "tuned");
+    assert_eq!(result["warnings"], serde_json::json!([]));
+
+    let mut rows = [numbers(&result["data"]["train_rows"]), numbers(&result["data"]["test_rows"])].concat();
+    rows.sort_by(f64::total_cmp);
+    assert_eq!(rows, (0..1797).map(f64::from).collect::<Vec<_>>());
+
+    let widths = result["finite_width"]["widths"].as_array().unwrap();
+    let distances: Vec<f64> = widths.iter().map(|width| number(&width["distance"]["value"])).collect();
+    assert!(distances.len() >= 4 && distances.is_sorted_by(|a, b| a > b), "{distances:?}");
+
+    let saved: Value = serde_json::from_slice(&fs::read(scratch.path("bnn-report/report.json")).unwrap()).unwrap();
+    assert_eq!(saved, result);
+    let page = fs::read_to_string(scratch.path("bnn-report/report.html")).unwrap();
+    assert!(page.contains("Alpaydin") && page.matches("<svg").count() >= 6);
+    assert!(!page.contains("<script") && !page.contains("src=") && !page.contains("href=\"http"));
+}
+
+#[test]
+fn sorted_labels_are_shuffled_and_the_result_ignores_the_thread_count() {
+    let scratch = two_classes();
+    let result = scratch.json(&format!("{OWN_DATA} --threads 1"));
+    assert_eq!(result["test_accuracy"], 1.0);
+    let labels: Vec<f64> =
+        result["predictions"]["examples"].as_array().unwrap().iter().map(|e| number(&e["label"])).collect();
+    assert!(labels.contains(&-1.0) && labels.contains(&1.0));
+    assert_eq!(scratch.json(&format!("{OWN_DATA} --threads 3")), result);
+    assert!(number(&scratch.json(&format!("{OWN_DATA} --tries 1000"))["bound"]) > number(&result["bound"]));
+}
+
+#[test]
+fn real_targets_in_any_units_are_a_regression() {
+    let signal = |i: usize| i as f64 / 50.0 - 1.0;
+    let result = own_data(1, signal, |i| 5000.0 + 300.0 * signal(i)).json(OWN_DATA);
+    assert_eq!(result["data"]["task"], "regression");
+    assert!(result.get("bound").is_none() && result.get("test_accuracy").is_none());
+    // Averaging the 8 bright pixels leaves noise of 0.1/√2/√8, or 7.5 in the targets' units.
+    assert!(number(&result["test_rmse"]) < 2.0 * 7.5, "{}", result["test_rmse"]);
+}
+
+#[test]
+fn using_fewer_examples_is_announced() {
+    let result = two_classes().json(&format!("{OWN_DATA} --max-examples 40"));
+    assert_eq!(numbers(&result["data"]["train_rows"]).len(), 32);
+    assert!(result["warnings"][0].as_str().unwrap().contains("40 of the 100"));
+}
+
+#[cfg(unix)]
+#[test]
+fn file_names_stay_text_in_the_page() {
+    let scratch = two_classes();
+    fs::rename(scratch.path("x.npy"), scratch.path("<b>&x.npy")).unwrap();
+    scratch.text("analyze --arch net.toml --x <b>&x.npy --y y.npy --out deep/folder");
+    let page = fs::read_to_string(scratch.path("deep/folder/report.html")).unwrap();
+    assert!(page.contains("&lt;b&gt;&amp;x.npy") && !page.contains("<b>"));
+}
+
+#[test]
+fn answers_that_do_not_fit_are_refused() {
+    let scratch = own_data(3, |_| 1.0, |i| (i % 4) as f64);
+    scratch.assert_refused(OWN_DATA, &["y.npy", "entry [3] is 3", "0 to 2"]);
+    scratch.save("y.npy", &[99], &[0.0; 99]);
+    scratch.assert_refused(OWN_DATA, &["y.npy", "(99,)", "(100,)"]);
+    scratch.assert_refused("analyze --arch net.toml --x x.npy", &["--y"]);
+
+    // Classes for a network with one output would otherwise be fitted as real numbers.
+    let scratch = own_data(1, |_| 1.0, |i| (i % 4) as f64);
+    scratch.assert_refused(OWN_DATA, &["y.npy", "--task regression"]);
+}
