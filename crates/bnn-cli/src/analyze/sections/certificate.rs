@@ -90,7 +90,7 @@ impl Section for Certificate {
             p {
                 "This PAC-Bayes bound uses no test example. It holds with probability 1 − δ, if the examples are "
                 "independent draws from the distribution of interest. It is for a stochastic classifier, which draws "
-                "a fresh function from a posterior Q for each prediction. Q is tuned for the bound, so it errs more "
+                "a fresh function from a posterior Q for each prediction. Q is tuned for the bound, so it may err more "
                 "often than the posterior mean above."
             }
             div.figures {

@@ -114,7 +114,8 @@ impl Section for Classification {
         Ok(html! {
             p {
                 "The Gaussian process is fitted to targets of +1 for an example's class and −1 for the others, with "
-                "the noise variance of greatest evidence on the training examples (" (short(self.fit.noise_var)) "). "
+                "the output scale (" (short(self.fit.output_scale)) ") and noise variance (" (short(self.fit.noise_var))
+                ") of greatest evidence on the training examples. "
                 "It predicts the class with the largest posterior mean."
             }
             div.figures {
