@@ -5,6 +5,7 @@ mod classification;
 mod finite_width;
 mod kernel;
 mod overview;
+mod rates;
 mod regression;
 
 pub use certificate::Certificate;
@@ -12,4 +13,5 @@ pub use classification::Classification;
 pub use finite_width::FiniteWidth;
 pub use kernel::Kernel;
 pub use overview::Overview;
+pub use rates::Rates;
 pub use regression::Regression;

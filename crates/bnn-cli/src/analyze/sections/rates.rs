@@ -1,0 +1,83 @@
+//! How unlikely each layer makes a kernel of another size.
+
+use anyhow::{Result, ensure};
+use ldp_rate::{CurvePoint, RateOptions, trace_curves};
+use maud::{Markup, html};
+use serde::Serialize;
+
+use crate::analyze::Study;
+use crate::analyze::statistics::Estimate;
+use crate::report::{Plot, Scale, Section, figure, short};
+
+const RATIOS: [f64; 9] = [0.4, 0.55, 0.7, 0.85, 1.0, 1.2, 1.45, 1.7, 2.0];
+/// The most rows in a kernel whose rates fit into a few seconds.
+const MOST_ROWS: usize = 256;
+
+#[derive(Serialize)]
+pub struct Rates {
+    inputs: usize,
+    layers: Vec<LayerRate>,
+}
+
+#[derive(Serialize)]
+struct LayerRate {
+    /// The kernel's number, from 2.
+    kernel: usize,
+    points: Vec<RatePoint>,
+}
+
+#[derive(Serialize)]
+struct RatePoint {
+    /// The trace over its limit.
+    ratio: f64,
+    /// In nats for each unit of width.
+    rate: Estimate,
+}
+
+impl Rates {
+    pub fn of(study: &Study) -> Result<Self> {
+        let sites = study.arch.stages().iter().map(|stage| stage.output().sites()).max().unwrap_or(1);
+        ensure!(sites <= MOST_ROWS, "with {sites} sites they take minutes; `bnn tail` computes one");
+        let inputs = study.few_inputs((MOST_ROWS / sites).min(2));
+        let mut options = RateOptions::default();
+        (options.seed, options.effort) = (study.session.seed, 0.5);
+        let curves = trace_curves(&study.arch, &inputs, &RATIOS, options, &study.session.progress("rates"))?;
+        let point = |point: CurvePoint| RatePoint {
+            ratio: point.ratio,
+            rate: Estimate { value: point.rate, std_error: point.std_error },
+        };
+        let layer = |(kernel, curve): (usize, Vec<CurvePoint>)| LayerRate {
+            kernel,
+            points: curve.into_iter().map(point).collect(),
+        };
+        Ok(Self { inputs: inputs.count(), layers: (2..).zip(curves).map(layer).collect() })
+    }
+}
+
+impl Section for Rates {
+    const KEY: &str = "rates";
+    const TITLE: &str = "Large deviations";
+
+    fn finding(&self) -> String {
+        let furthest = self.layers.iter().filter_map(|layer| Some((layer.kernel, layer.points.last()?)));
+        let Some((kernel, point)) = furthest.min_by(|a, b| a.1.rate.value.total_cmp(&b.1.rate.value)) else {
+            return "No kernel of this network is random.".into();
+        };
+        let (ratio, rate) = (short(point.ratio), short(point.rate.value));
+        format!("Kernel {kernel} strays most easily: the chance of {ratio} times its trace falls as exp(−{rate} n).")
+    }
+
+    fn render(&self) -> Result<Markup> {
+        let empty = Plot::new(("trace over its limit", Scale::Linear), ("rate I", Scale::Linear));
+        let plot = self.layers.iter().fold(empty, |plot, layer| {
+            plot.curve(&format!("kernel {}", layer.kernel), layer.points.iter().map(|p| p.rate.at(p.ratio)))
+        });
+        Ok(html! {
+            p {
+                "At width n, the chance that a layer moves its kernel's trace to a given value falls as exp(−n I). "
+                "Each curve is for " (self.inputs) " training inputs, with the kernel before it held at its limit."
+            }
+            (figure(plot.render()?, "Bars span two standard errors on each side."))
+        })
+    }
+}

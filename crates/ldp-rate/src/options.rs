@@ -1,0 +1,28 @@
+//! Settings shared by every computation of the crate.
+
+/// Start from `default()` and change fields.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct RateOptions {
+    /// The seed.
+    pub seed: u64,
+    /// Multiplies the numbers of samples. Four times the effort halves the noise. The default is 1.
+    pub effort: f64,
+    /// Sample even where a closed form exists, to check the sampler against it.
+    pub force_sampling: bool,
+}
+
+impl Default for RateOptions {
+    fn default() -> Self {
+        Self { seed: 0, effort: 1.0, force_sampling: false }
+    }
+}
+
+impl RateOptions {
+    pub(crate) fn check(&self) -> Result<(), crate::RateError> {
+        if (0.01..=1000.0).contains(&self.effort) {
+            return Ok(());
+        }
+        Err(crate::RateError::Invalid(format!("the effort is {}; use a number from 0.01 to 1000", self.effort)))
+    }
+}

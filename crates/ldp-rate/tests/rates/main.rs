@@ -1,0 +1,4 @@
+//! Rates against closed forms, brute force and simulation.
+
+mod cumulants;
+mod support;
