@@ -1,0 +1,19 @@
+//! The architecture format, the finite network, Gaussian moments and linear algebra, against independent truths.
+
+mod format;
+mod forward;
+mod linalg;
+mod moments;
+mod shapes;
+
+use cnn_arch::{ArchError, Architecture};
+
+/// A network from the inside of its `input` table and of its list of layers.
+fn read(input: &str, layers: &str) -> Result<Architecture, ArchError> {
+    Architecture::from_toml(&format!("input = {{ {input} }}\nlayers = [{layers}]"))
+}
+
+/// `count` irregular values in (−1, 1).
+fn wiggles(count: usize) -> Vec<f64> {
+    (1..=count).map(|i| ((i * i) as f64).sin()).collect()
+}
