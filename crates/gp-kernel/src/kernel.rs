@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use cnn_arch::{Architecture, Cancelled, Inputs, Monitor};
+use cnn_arch::{Activation, Architecture, Builtin, Cancelled, Inputs, Monitor, Op};
 use faer::Mat;
 
 use crate::plain::Plain;
@@ -13,6 +13,8 @@ use crate::{KernelError, KernelOptions, Precision, SimdLevel, TileSource, Tiling
 const TILE_WORK: f64 = 2e10;
 /// The most rows in a tile, unless one input alone has more.
 const TILE_ROWS: usize = 2048;
+/// Ten times what one quadrature aims for, since later stages may enlarge its error.
+const QUADRATURE_ERROR: f64 = 1e-9;
 
 /// Which code computes a kernel.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -103,6 +105,30 @@ impl Kernel {
     /// Whether no block has to be sampled, so that the only error is rounding or quadrature.
     pub fn is_exact(&self) -> bool {
         !crate::plain::needs_sampling(&self.arch)
+    }
+
+    /// An allowance for activations that have no closed form, as a share of √(Kᵢᵢ Kⱼⱼ) in each entry.
+    /// 0 if there are none.
+    pub fn quadrature_error(&self) -> f64 {
+        let is_integrated =
+            |each: &&dyn Activation| each.slopes().is_none() && each.closed_form(1.0, 1.0, 0.5).is_none();
+        QUADRATURE_ERROR * self.random_activations().filter(is_integrated).count() as f64
+    }
+
+    /// Whether nearly parallel inputs lose half of single precision's digits or more, as they do through `sign`,
+    /// whose moment has an infinite slope there.
+    pub fn loses_single_precision(&self) -> bool {
+        self.precision == Precision::F32
+            && matches!(self.path, Path::Tuned(_))
+            && self.random_activations().any(|activation| activation.builtin() == Some(Builtin::Sign))
+    }
+
+    /// The activations that act on Gaussians. Those of stage 1 act on the inputs themselves.
+    fn random_activations(&self) -> impl Iterator<Item = &dyn Activation> {
+        self.arch.stages()[1..].iter().flat_map(|stage| stage.block().ops()).filter_map(|op| match op {
+            Op::Activation(activation) => Some(activation.as_ref() as &dyn Activation),
+            _ => None,
+        })
     }
 
     /// The memory needed beyond the inputs and the result, on this many threads. An estimate, on the high side.

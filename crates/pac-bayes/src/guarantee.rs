@@ -16,12 +16,15 @@ pub struct Settings {
     pub tries: NonZeroU64,
     /// The form of the inequality.
     pub form: BoundForm,
+    /// For a Gaussian process: the most that a kernel entry is off by beyond rounding, as a share of √(Kᵢᵢ Kⱼⱼ).
+    /// The certificate pays for it. 0, the default, is right for closed forms in double precision.
+    pub kernel_error: f64,
 }
 
 impl Settings {
     /// Maurer's form at the given δ, for one of `tries` priors.
     pub fn new(delta: Delta, tries: NonZeroU64) -> Self {
-        Self { delta, tries, form: BoundForm::default() }
+        Self { delta, tries, form: BoundForm::default(), kernel_error: 0.0 }
     }
 }
 

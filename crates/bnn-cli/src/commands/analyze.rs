@@ -67,8 +67,8 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
         refuse!("--max-examples {count}: too few to split for training and testing; use {MIN_EXAMPLES} or more");
     }
     let default_tries = if args.arch == Path::new(DIGITS_PRESET) { DIGITS_FAMILY } else { NonZeroU64::MIN };
-    let settings = Settings::new(args.delta, args.tries.unwrap_or(default_tries));
     let arch = load_architecture(&args.arch, args.width)?;
+    let settings = super::certify::gp_settings(&arch, Settings::new(args.delta, args.tries.unwrap_or(default_tries)))?;
     let data = match (&args.x, &args.y) {
         (Some(x), Some(y)) => {
             Dataset::new(x.display().to_string(), args.input.read(x, &arch)?, Array::read(y)?, &arch, args.task)?

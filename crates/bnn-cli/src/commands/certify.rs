@@ -5,7 +5,8 @@ use std::num::NonZeroU64;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use cnn_arch::{Architecture, Inputs, Op};
+use cnn_arch::{Architecture, Inputs};
+use gp_kernel::{Kernel, KernelOptions};
 use pac_bayes::{DeltaSplit, GpCertificate, Settings, WHITE_NOISE_GRID, certify_gp};
 use serde::Serialize;
 
@@ -91,7 +92,7 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
     };
     let (inputs, labels) = read(&args.x, &args.y)?;
     let test = args.x_test.as_ref().zip(args.y_test.as_ref()).map(|(x, y)| read(x, y)).transpose()?;
-    let mut settings = Settings::new(args.confidence.delta, args.tries);
+    let mut settings = gp_settings(&arch, Settings::new(args.confidence.delta, args.tries))?;
     settings.form = args.confidence.form;
     settings.form.check(inputs.count() as u64).blame(args.x.display())?;
     require_gp_memory(inputs.count(), test.as_ref().map_or(0, |(inputs, _)| inputs.count()), outputs)?;
@@ -114,12 +115,20 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
 /// Checks that the `gp` method can certify `arch`, and otherwise says why not.
 pub fn check_gp_prior(arch: &Architecture) -> Result<(), String> {
     check_classifier(arch)?;
-    // Before the first weights, a maximum acts on the inputs themselves and leaves nothing to integrate.
-    let mut random_ops = arch.stages().iter().skip(1).flat_map(|stage| stage.block().ops());
-    if random_ops.any(|op| matches!(op, Op::MaxPool(_))) {
-        return Err("a gp certificate needs an exact kernel, and max_pool's is only estimated; use avg_pool".into());
+    if !Kernel::new(arch, KernelOptions::default()).map_err(|error| error.to_string())?.is_exact() {
+        return Err(
+            "a gp certificate needs an exact kernel, and one through max_pool, or through pooling between two \
+                    activations, is only estimated; use avg_pool, with one activation between convolutions"
+                .into(),
+        );
     }
     Ok(())
+}
+
+/// The settings of a `gp` certificate for `arch`: those given, with the allowance for its kernel's quadrature.
+pub fn gp_settings(arch: &Architecture, mut settings: Settings) -> Result<Settings> {
+    settings.kernel_error = Kernel::new(arch, KernelOptions::default())?.quadrature_error();
+    Ok(settings)
 }
 
 /// Refuses a `gp` certificate that would not fit in memory.

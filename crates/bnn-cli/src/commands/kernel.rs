@@ -124,7 +124,10 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
         text += &format!("Sampled: the largest standard error of an entry is {}.\n", short(result.std_error));
     }
     text += &args.out.as_ref().map_or("Use --out to save it.".into(), |out| format!("Saved in {}", out.display()));
-    Outcome::new(text, &Fields { shape, layer, precision, path, std_error: result.std_error })
+    let warning = "through `sign`, f32 entries of nearly parallel inputs can be off by 1e-3 of their variance, and by \
+                   more after a second `sign`; use --precision f64";
+    let outcome = Outcome::new(text, &Fields { shape, layer, precision, path, std_error: result.std_error })?;
+    Ok(outcome.with_warnings(kernel.loses_single_precision().then(|| warning.to_owned())))
 }
 
 fn save(file: &mut dyn Write, matrix: MatRef<'_, f64>, precision: Float) -> io::Result<()> {

@@ -210,8 +210,8 @@ impl<'a> Prior<'a> {
     }
 
     fn warning(&self) -> Option<String> {
-        let text = "the kernel through max_pool is sampled, and the variances leave out that error; \
-                    compare runs with different --seed to see its size";
+        let text = "the kernel is sampled, through max_pool or through pooling between two activations, and the \
+                    variances leave out that error; compare runs with different --seed to see its size";
         (!self.kernel.is_exact()).then(|| text.to_owned())
     }
 }

@@ -128,3 +128,12 @@ fn a_closed_pipe_is_forgiven() {
     let run = Scratch::new().command("arch").stdout(writer).output().unwrap();
     assert!(run.status.success() && run.stderr.is_empty(), "{run:?}");
 }
+
+#[test]
+fn sign_in_single_precision_warns() {
+    let scratch = with_network();
+    let warnings = |flags: &str| scratch.json(&format!("{KERNEL} {flags}"))["warnings"].as_array().unwrap().len();
+    assert_eq!(warnings("--precision f32"), 0);
+    scratch.write("net.toml", crate::support::pooled_network(1).replace("relu", "sign"));
+    assert_eq!(["--precision f32", "--precision f64", "--precision f32 --plain"].map(warnings), [1, 0, 0]);
+}

@@ -57,3 +57,35 @@ fn predicted_labels_are_spelt_as_given_and_jitter_is_reported() {
     assert!(numbers(&found["jitter"])[0] > 0.0 && found["warnings"].to_string().contains("jitter"));
     scratch.assert_refused(&format!("posterior {DATA} --x-test x.npy --noise-var 0"), &["--noise-var", "positive"]);
 }
+
+#[test]
+fn pooling_between_activations_is_sampled_so_it_warns_and_is_not_certified() {
+    let scratch = with_two_classes();
+    let flatten = r#"{ type = "flatten" },"#;
+    scratch.write("net.toml", pooled_network(1).replace(flatten, &format!(r#"{{ type = "abs" }}, {flatten}"#)));
+    scratch.assert_refused(&format!("certify {DATA}"), &["net.toml", "between two activations"]);
+
+    scratch.save("x.npy", &[2, 16], &wiggles(32));
+    scratch.save("y.npy", &[2], &[-1.0, 1.0]);
+    let found = scratch.json(&format!("posterior {DATA} --x-test x.npy --noise-var 0.1"));
+    assert!(found["warnings"].to_string().contains("sampled"), "{found}");
+}
+
+#[test]
+fn a_kernel_from_quadrature_has_an_allowance_and_is_certified() {
+    let scratch = Scratch::new();
+    scratch.save("x.npy", &[8, 3], &wiggles(24));
+    scratch.save("y.npy", &[8], &[-1.0, 1.0].repeat(4));
+    let error = |activations: &str| {
+        let dense = r#"{ type = "dense", channels = 1 }"#;
+        let input = "input = { channels = 3, shape = [] }";
+        scratch.write("net.toml", format!("{input}\nlayers = [{dense}, {activations}, {dense}]"));
+        numbers(&scratch.json(&format!("certify {DATA}"))["empirical_error"])[0]
+    };
+    // The same function twice: softplus is positive, but the chain has no closed form.
+    let closed = error(r#"{ type = "softplus" }"#);
+    let integrated = error(r#"{ type = "softplus" }, { type = "abs" }"#);
+    assert!((integrated - closed).abs() < 1e-2, "{integrated} against {closed}");
+    let arch = cnn_arch::Architecture::from_toml(&std::fs::read_to_string(scratch.path("net.toml")).unwrap()).unwrap();
+    assert_eq!(gp_kernel::Kernel::new(&arch, Default::default()).unwrap().quadrature_error(), 1e-9);
+}

@@ -76,7 +76,8 @@ pub fn certify_gp(
     check_classes(classes, kernel.nrows(), outputs)?;
     settings.form.check(classes.len() as u64)?;
     monitor.progress("diagonalising the kernel", 0, 1)?;
-    let spectrum = Spectrum::new(kernel)?;
+    let mut spectrum = Spectrum::new(kernel)?;
+    spectrum.allow_error(settings.kernel_error)?;
     let confidence_term = settings.form.confidence_term(classes.len() as u64, delta_split(settings).ln_inequality());
     let parameters = Objective { spectrum: &spectrum, classes, outputs, confidence_term }.tune(monitor)?;
     let classifier = GpClassifier::from_spectrum(spectrum, parameters)?;
@@ -124,7 +125,8 @@ impl GpClassifier {
     /// Computes the bound from the parameters alone. `classes` are those of the kernel's own examples.
     ///
     /// # Errors
-    /// If `classes` do not fit the sample or the outputs, or the sample is too small for the form.
+    /// If `classes` do not fit the sample or the outputs, the sample is too small for the form, or the
+    /// white noise is too small for [`Settings::kernel_error`].
     pub fn guarantee(&self, classes: &[usize], settings: &Settings) -> Result<Guarantee, CertifyError> {
         let (m, outputs) = (self.modes.len(), self.parameters.outputs);
         check_classes(classes, m, outputs)?;
@@ -138,7 +140,7 @@ impl GpClassifier {
 
         // Scaling the prior's covariance by 1 ± η moves KL by a share of at most 2η, and each rival's chance of
         // winning by at most η/8. Twice that is added.
-        let eta = self.spectrum.rounding(self.white_noise());
+        let eta = self.spectrum.checked_rounding(self.white_noise(), settings.kernel_error)?;
         let error_above = (error + QUADRATURE_ERROR + 0.25 * eta * outputs as f64).min(1.0);
         let kl_above = kl * (1.0 + 4.0 * eta) + (m * outputs) as f64 * f64::EPSILON;
         Guarantee::new(error, error_above, kl_above, m as u64, delta_split(settings), settings.form)

@@ -16,6 +16,8 @@ pub(super) struct Spectrum {
     pub vectors: Mat<f64>,
     pub largest: f64,
     least: f64,
+    /// A bound on the norm of the kernel's own error, beyond rounding.
+    perturbation: f64,
 }
 
 impl Spectrum {
@@ -35,13 +37,40 @@ impl Spectrum {
         if least < -1e-10 * largest {
             return Err(CertifyError::Kernel("it has a negative eigenvalue"));
         }
-        Ok(Self { values, vectors, largest, least })
+        Ok(Self { values, vectors, largest, least, perturbation: 0.0 })
+    }
+
+    /// Allows for entries that are off by up to `share`·√(Kᵢᵢ Kⱼⱼ).
+    pub fn allow_error(&mut self, share: f64) -> Result<(), CertifyError> {
+        self.perturbation = self.error_norm(share)?;
+        Ok(())
+    }
+
+    /// The Frobenius norm of errors of that size is at most `share` times the trace.
+    fn error_norm(&self, share: f64) -> Result<f64, CertifyError> {
+        if !(0.0..1.0).contains(&share) {
+            return Err(CertifyError::Kernel("the share given for its error is not in [0, 1)"));
+        }
+        Ok(share * self.values.iter().map(|value| value.abs()).sum::<f64>())
+    }
+
+    /// [`Spectrum::rounding`] for another share of error in the entries, if it is small enough to pay for.
+    pub fn checked_rounding(&self, noise: f64, share: f64) -> Result<f64, CertifyError> {
+        let eta = self.relative_error(noise, self.error_norm(share)?);
+        if eta > ROUNDING_LIMIT {
+            return Err(CertifyError::Parameters("its white noise is too small for the kernel's error"));
+        }
+        Ok(eta)
     }
 
     /// An η such that the computed K + `noise`·Id is within a factor 1 ± η of the true one, as a quadratic form.
     /// The eigensolver is backward stable, and the 64 covers the last few digits of the kernel's own entries.
     pub fn rounding(&self, noise: f64) -> f64 {
-        (self.values.len() + 64) as f64 * f64::EPSILON * self.largest / (self.least + noise).max(0.0)
+        self.relative_error(noise, self.perturbation)
+    }
+
+    fn relative_error(&self, noise: f64, perturbation: f64) -> f64 {
+        ((self.values.len() + 64) as f64 * f64::EPSILON * self.largest + perturbation) / (self.least + noise).max(0.0)
     }
 
     /// For each eigenvector, the prior's variance d = eigenvalue + `noise`, and the factor 1/(1 + `precision`·d) by

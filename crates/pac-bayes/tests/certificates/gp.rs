@@ -154,3 +154,22 @@ fn degenerate_kernels_are_certified_and_broken_ones_refused() {
     assert!(matches!(certify(Mat::zeros(8, 8), &[2; 8]), Err(CertifyError::Class { class: 2, .. })));
     assert!(matches!(certify(Mat::zeros(9, 9), &classes), Err(CertifyError::Count { expected: 9, found: 8, .. })));
 }
+
+#[test]
+fn an_error_in_the_kernel_is_paid_for() {
+    let classes: Vec<usize> = (0..40).map(|i| i % 2).collect();
+    let kernel = Mat::from_fn(40, 40, |i, j| if classes[i] == classes[j] { 1.0 } else { -1.0 });
+    let mut loose = Settings::default();
+    loose.kernel_error = 1e-7;
+    let certificate = certify_gp(kernel.as_ref(), &classes, 1, &loose, &Silent).unwrap();
+    // The kernel is singular with trace 40, so the error is this share of the prior's least variance.
+    let eta = 40.0 * 1e-7 / certificate.classifier.white_noise();
+    assert!(eta <= 1e-4);
+    let exact = certificate.classifier.guarantee(&classes, &Settings::default()).unwrap().bound;
+    assert!(certificate.guarantee.bound.kl >= exact.kl * (1.0 + 2.0 * eta));
+    assert!(certificate.guarantee.bound.empirical_error >= exact.empirical_error + eta / 8.0);
+    for hopeless in [0.5, -1e-9, f64::NAN] {
+        loose.kernel_error = hopeless;
+        assert!(certificate.classifier.guarantee(&classes, &loose).is_err());
+    }
+}
