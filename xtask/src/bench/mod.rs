@@ -15,6 +15,9 @@ use xshell::{Shell, cmd};
 pub struct Args {
     #[command(subcommand)]
     benchmark: Option<Benchmark>,
+    /// Measure this binary, in place of building one
+    #[arg(long, value_name = "FILE", global = true)]
+    bnn: Option<PathBuf>,
 }
 
 #[derive(clap::Subcommand)]
@@ -28,15 +31,19 @@ struct Bench<'a> {
     shell: &'a Shell,
     /// Cargo's target folder.
     target: PathBuf,
-    /// The release binary, freshly built.
+    /// The release binary.
     bnn: PathBuf,
 }
 
 pub fn run(shell: &Shell, args: Args) -> Result<()> {
-    cmd!(shell, "cargo build --release --package bnn-cli").run()?;
+    let given = args.bnn.map(|path| path.canonicalize().with_context(|| format!("--bnn {}", path.display())));
+    let given = given.transpose()?;
+    if given.is_none() {
+        cmd!(shell, "cargo build --release --package bnn-cli").run()?;
+    }
     let metadata: Value = serde_json::from_str(&cmd!(shell, "cargo metadata --no-deps --format-version 1").read()?)?;
     let target = PathBuf::from(metadata["target_directory"].as_str().context("cargo names no target folder")?);
-    let bench = Bench { shell, bnn: target.join("release/bnn"), target };
+    let bench = Bench { shell, bnn: given.unwrap_or_else(|| target.join("release/bnn")), target };
 
     println!("{}\n", machine::describe());
     let all = || vec![Benchmark::Kernel(kernel::Args::parse_from(["kernel"]))];
