@@ -87,9 +87,9 @@ struct Sampler<'a> {
     features: Vec<f64>,
 }
 
-/// The same Gram matrix from no more columns than rows.
+/// The same Gram matrix from no more columns than rows, unless its entries would overflow or underflow.
 fn narrowed(features: MatRef<f64>) -> Mat<f64> {
-    if features.ncols() <= features.nrows() {
+    if features.ncols() <= features.nrows() || !(1e-140..1e140).contains(&features.norm_max()) {
         return features.to_owned();
     }
     linalg::semidefinite_factor(linalg::gram(features).as_ref(), 1e-14)

@@ -137,3 +137,17 @@ fn sign_in_single_precision_warns() {
     scratch.write("net.toml", crate::support::pooled_network(1).replace("relu", "sign"));
     assert_eq!(["--precision f32", "--precision f64", "--precision f32 --plain"].map(warnings), [1, 0, 0]);
 }
+
+#[test]
+fn simulating_a_sign_network_ignores_the_scale_of_its_inputs() {
+    let scratch = Scratch::new();
+    let layers = "{ type = 'dense', channels = 50 }, { type = 'sign' }, { type = 'dense', channels = 1 }";
+    scratch.write("net.toml", format!("input = {{ channels = 3, shape = [] }}\nlayers = [{layers}]"));
+    for scale in [1e-200, 1.0, 1e200] {
+        // At 60 degrees the signs agree two times in three.
+        scratch.save("x.npy", &[2, 3], &[scale, scale, 0.0, 0.0, scale, scale]);
+        let mean = numbers(&scratch.json("simulate --arch net.toml --x x.npy --draws 400")["mean"]);
+        let std_error = (8.0_f64 / 9.0 / (50.0 * 400.0)).sqrt();
+        assert_close(&mean, &[1.0, 1.0 / 3.0, 1.0 / 3.0, 1.0], 5.0 * std_error);
+    }
+}
