@@ -39,6 +39,7 @@ pub fn trace_curves(
         let rows = layer.readout.rows();
         let (identity, floor) = (Mat::identity(rows, rows), rows as f64 * layer.readout.bias());
         let limit = linalg::trace(layer.limit_mean.as_ref()) + floor;
+        layer.samples = layer.affordable(1e9, 8_000, 100_000, options);
         let mut curve = Vec::new();
         for &ratio in &ratios {
             let mean = ratio * limit - floor;

@@ -15,6 +15,8 @@ pub(crate) const MOST_ROWS: usize = 2048;
 const MOST_FIRST_ROWS: usize = 16_384;
 /// Sampling cannot resolve directions with less than this share of the variance, and need not.
 const SAMPLED_RANK_TOLERANCE: f64 = 1e-10;
+/// The numbers that all the samples of a network may take up, at effort 1: 800 MB.
+const SAMPLE_MEMORY: f64 = 1e8;
 const MOST_REFITS: usize = 60;
 
 /// What a solver made of one set of samples.
@@ -45,6 +47,8 @@ pub(crate) struct Layer {
     model: Option<Model>,
     exact: bool,
     pub samples: usize,
+    /// The most numbers that the samples may take up.
+    memory: f64,
     seed: u64,
     /// Numbers this layer's sets of samples, apart from every other layer's.
     next_set: u64,
@@ -79,12 +83,55 @@ impl Layer {
             moved: None,
             model: None,
             samples: 0,
+            memory: SAMPLE_MEMORY,
             seed: options.seed,
             next_set: (index as u64) << 24,
             fitted_share: 1.0,
         };
-        layer.samples = layer.affordable(3e8, 8_000, 30_000, options);
+        layer.reset(0, options);
         Ok(layer)
+    }
+
+    /// Back to the limit and the prior, with samples enough for a search and at least `wanted`.
+    pub fn reset(&mut self, wanted: usize, options: RateOptions) {
+        (self.moved, self.model, self.fitted_share) = (None, None, 1.0);
+        self.proposal = Proposal::prior(self.limit.rank());
+        self.samples = self.affordable(3e8, wanted.max(6_000), wanted.max(16_000), options);
+    }
+
+    /// The same layer at the limit, but sampled even if it has a closed form.
+    pub fn sampled_twin(&self, options: RateOptions) -> Self {
+        let mut twin = Self {
+            readout: self.readout.clone(),
+            limit: self.limit.clone(),
+            limit_mean: self.limit_mean.clone(),
+            proposal: self.proposal.clone(),
+            moved: None,
+            model: None,
+            exact: false,
+            next_set: self.next_set + (1 << 20),
+            ..*self
+        };
+        twin.reset(0, options);
+        twin.samples = twin.affordable(2e9, 6_000, 100_000, options);
+        twin
+    }
+
+    pub fn limit_kernel(&self) -> Mat<f64> {
+        shifted(self.limit_mean.as_ref(), self.readout.bias())
+    }
+
+    /// E G at the limit. An estimated one may not be semidefinite; a sample's mean is, and has the right range.
+    pub fn semidefinite_limit(&mut self) -> Mat<f64> {
+        let zero = Mat::zeros(self.readout.rows(), self.readout.rows());
+        let sampled = (self.limit_error > 0.0).then(|| self.law_mut().tilted(zero)).flatten();
+        sampled.map_or_else(|| self.limit_mean.clone(), |tilted| tilted.mean)
+    }
+
+    /// Multiply-adds to draw one sample and apply a tilt to it, counting its random numbers by their time.
+    pub fn work_per_sample(&self) -> f64 {
+        let (size, rank) = self.limit.factor.shape();
+        (size * rank + 2 * self.readout.work() + 150 * (rank + size) + 3000) as f64
     }
 
     /// The hidden layers of a network, at the limit. Of the last kernel, only the `rows` listed are kept.
@@ -113,12 +160,10 @@ impl Layer {
                 Mat::from_fn(readout.rows(), readout.rows(), |i, j| limit.values[(pick(i), pick(j))] - readout.bias());
             let mut layer = Self::new(readout, frame.clone(), Some((mean, limit.std_error)), index, options)?;
             if index + 1 < stages.len() {
-                // An estimated limit may not be semidefinite. A sample's mean is, and has the right range.
-                let zero = Mat::zeros(limit.values.nrows(), limit.values.nrows());
-                let sampled = (limit.std_error > 0.0).then(|| layer.law_mut().tilted(zero)).flatten();
-                let kernel = sampled.map_or(limit.values, |tilted| layer.kernel(&tilted));
+                let kernel = shifted(layer.semidefinite_limit().as_ref(), layer.readout.bias());
                 frame = Frame::of_kernel(kernel.as_ref(), tolerance)?;
             }
+            layer.memory = SAMPLE_MEMORY / (stages.len() - 1) as f64;
             layers.push(layer);
         }
         Ok(layers)
@@ -126,10 +171,9 @@ impl Layer {
 
     /// As many samples as this many multiply-adds pay for, within these bounds and within memory.
     pub fn affordable(&self, work: f64, fewest: usize, most: usize, options: RateOptions) -> usize {
-        let (size, rank) = self.limit.factor.shape();
-        let each = (size * rank + 2 * self.readout.work()) as f64;
-        let wanted = (work / each).clamp(fewest as f64, most as f64) * options.effort;
-        let fitting = 3e7 * options.effort.max(1.0).sqrt() / (rank + 2 * self.readout.cells) as f64;
+        let wanted = (work / self.work_per_sample()).clamp(fewest as f64, most as f64) * options.effort;
+        let fitting =
+            self.memory * options.effort.max(1.0).sqrt() / (self.limit.rank() + 2 * self.readout.cells) as f64;
         (wanted.min(fitting) as usize).max(2048)
     }
 
@@ -206,6 +250,16 @@ impl Layer {
             self.fitted_share = 1.0;
         }
         None
+    }
+
+    /// Tilts along `direction` until the law has this relative entropy to the prior.
+    pub fn spend(&mut self, direction: MatRef<f64>, cost: f64) -> Option<Attempt> {
+        self.solve(&mut |law| {
+            let line = law.along(direction)?;
+            let (strength, stop) = line.tilt_for_cost(cost);
+            let tilted = law.tilted_along(&line, direction, strength)?;
+            Some(Attempt { value: tilted.cost, tilted, stop })
+        })
     }
 
     /// Tilts along `direction` until tr(direction·G), without the bias, has this mean.

@@ -88,10 +88,12 @@ fn add_scaled(sum: &mut [f64], scale: f64, values: &[f64]) {
 /// Factors a semidefinite matrix, after adding the least ridge that lets it be factored.
 pub(crate) fn ridged_cholesky(matrix: MatRef<f64>, first_ridge: f64) -> Option<Cholesky> {
     let size = matrix.nrows();
-    let largest = (0..size).fold(f64::MIN_POSITIVE, |largest, i| matrix[(i, i)].max(largest));
+    let largest = (0..size).fold(1e-270, |largest, i| matrix[(i, i)].max(largest));
     (0..8).find_map(|attempt| {
         let mut ridged = matrix.to_owned();
-        (0..size).for_each(|i| ridged[(i, i)] += first_ridge * 100.0_f64.powi(attempt) * largest);
+        (0..size).for_each(|i| {
+            ridged[(i, i)] += first_ridge * 100.0_f64.powi(attempt) * (matrix[(i, i)].abs() + 1e-15 * largest)
+        });
         Cholesky::new(ridged)
     })
 }

@@ -111,6 +111,39 @@ impl ScalarCumulant {
         self.within_reach(found.map_or((0.0, Stop::Stalled), |found| (found.tilt[0], found.stop)))
     }
 
+    /// The tilt, not below 0, whose law has this relative entropy to the prior; or as much of it as there is to spend.
+    pub(crate) fn tilt_for_cost(&self, cost: f64) -> (f64, Stop) {
+        let variance = self.moments(0.0).map_or(0.0, |prior| prior.variance);
+        if cost <= 0.0 || variance <= 0.0 {
+            return (0.0, Stop::Converged);
+        }
+        // Newton's method on √(2·cost), which is nearly linear in the tilt, kept inside a bracket.
+        let wanted = (2.0 * cost).sqrt();
+        let (mut low, mut high, mut tilt) = (0.0, f64::INFINITY, wanted / variance.sqrt());
+        let (furthest, tolerance) = if self.is_exact() { (1e9 * tilt, 1e-12) } else { (1e5 * tilt, 1e-5) };
+        for _ in 0..100 {
+            let mut next = f64::NAN;
+            match self.moments(tilt) {
+                Some(moments) => {
+                    let reached = (2.0 * (tilt * moments.mean - moments.log_mgf)).max(0.0).sqrt();
+                    // Below 1e-12 the cost is lost in rounding, and the Gaussian guess is as good as exact.
+                    if (reached - wanted).abs() <= tolerance * wanted || tilt > furthest || cost < 1e-12 {
+                        low = tilt;
+                        break;
+                    }
+                    *if reached < wanted { &mut low } else { &mut high } = tilt;
+                    next = (tilt + (wanted - reached) * reached / (tilt * moments.variance)).min(8.0 * tilt);
+                }
+                None => high = tilt,
+            }
+            if high - low <= tolerance * low {
+                break;
+            }
+            tilt = if low < next && next < high { next } else { (0.5 * (low + high)).min(8.0 * tilt) };
+        }
+        self.within_reach((low, Stop::Converged))
+    }
+
     fn is_exact(&self) -> bool {
         matches!(self.0, Form::Spectra(_))
     }

@@ -27,7 +27,7 @@ pub(crate) fn dominant_eigen(matrix: &Mat<f64>, most: usize) -> Vec<(f64, Vec<f6
         basis = normal_matrix(&mut stream(0, "subspace iteration", 0), size, most + 8);
         for _ in 0..3 {
             let image = linalg::product(matrix.as_ref(), basis.as_ref());
-            basis = orthonormal(size, (0..image.ncols()).map(|column| image.col_as_slice(column).to_vec()));
+            basis = orthonormal(size, (0..image.ncols()).map(|column| image.col_as_slice(column).to_vec()), 1e-9);
         }
     }
     let small = linalg::congruence(basis.transpose(), matrix.as_ref());
@@ -111,7 +111,7 @@ impl Proposal {
         // With few samples, estimating many directions would add more noise than it removes.
         let directions = eigen.into_iter().take(wanted.min((effective.sqrt() * 0.7) as usize)).map(|pair| pair.1);
         let extra = shifted.then_some(shift).into_iter().chain(rays.iter().map(|ray| ray.direction.clone()));
-        let basis = orthonormal(rank, directions.chain(extra));
+        let basis = orthonormal(rank, directions.chain(extra), 1e-6);
         let size = basis.ncols();
         if size == 0 {
             return Some(Self::prior(rank));
@@ -143,9 +143,6 @@ impl Proposal {
             component.weight *= rest * share;
             components.push(component);
         }
-        // The draws rely on the weights summing to 1 exactly.
-        let total: f64 = components.iter().map(|component| component.weight).sum();
-        components.iter_mut().for_each(|component| component.weight /= total);
-        Some(Self { basis, components })
+        Some(Self::normalised(basis, components))
     }
 }

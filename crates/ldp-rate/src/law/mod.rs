@@ -11,7 +11,8 @@ mod sampled;
 use faer::{Mat, MatRef};
 
 pub(crate) use self::exact::ExactLaw;
-pub(crate) use self::proposal::Proposal;
+pub(crate) use self::fit::dominant_eigen;
+pub(crate) use self::proposal::{Proposal, normal_matrix, orthonormal};
 pub(crate) use self::sampled::SampledLaw;
 use crate::ScalarCumulant;
 
@@ -33,7 +34,20 @@ pub(crate) struct Tilted {
     weights: Vec<f64>,
 }
 
+impl Tilted {
+    /// The variance of tr(T G) over the samples.
+    pub fn variance(&self) -> f64 {
+        let samples = || self.weights.iter().zip(&self.values).filter(|(weight, _)| **weight > 0.0);
+        let mean: f64 = samples().map(|(weight, value)| weight * value).sum();
+        samples().map(|(weight, value)| weight * (value - mean).powi(2)).sum()
+    }
+}
+
 pub(crate) trait Law: Send + Sync {
+    fn is_sampled(&self) -> bool {
+        false
+    }
+
     /// The cumulant of tr(`direction`·G). A sampled law also corrects its weights, for this and all later calls, so
     /// that the statistic has its exact mean at the limit.
     fn along(&mut self, direction: MatRef<f64>) -> Option<ScalarCumulant>;

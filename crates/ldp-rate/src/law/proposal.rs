@@ -51,7 +51,7 @@ pub(crate) fn normal_matrix(rng: &mut Stream, rows: usize, columns: usize) -> Ma
 }
 
 /// Orthonormal columns with the span of the `candidates`, by Gram-Schmidt in their order.
-pub(super) fn orthonormal(size: usize, candidates: impl IntoIterator<Item = Vec<f64>>) -> Mat<f64> {
+pub(crate) fn orthonormal(size: usize, candidates: impl IntoIterator<Item = Vec<f64>>, tolerance: f64) -> Mat<f64> {
     use crate::legendre::dot;
     let mut basis: Vec<Vec<f64>> = Vec::new();
     for mut vector in candidates {
@@ -62,7 +62,7 @@ pub(super) fn orthonormal(size: usize, candidates: impl IntoIterator<Item = Vec<
             vector.iter_mut().zip(earlier).for_each(|(value, earlier)| *value -= overlap * earlier);
         }
         let left = dot(&vector, &vector).sqrt();
-        if left > 1e-6 * length {
+        if left > tolerance * length {
             basis.push(vector.into_iter().map(|value| value / left).collect());
         }
     }
@@ -72,6 +72,43 @@ pub(super) fn orthonormal(size: usize, candidates: impl IntoIterator<Item = Vec<
 impl Proposal {
     pub fn prior(rank: usize) -> Self {
         Self { basis: Mat::zeros(rank, 0), components: Vec::new() }
+    }
+
+    /// The proposals, each with this chance, as one.
+    pub fn mixture(parts: &[(&Self, f64)], rank: usize) -> Self {
+        let columns =
+            parts.iter().flat_map(|(part, _)| (0..part.basis.ncols()).map(|j| part.basis.col_as_slice(j).to_vec()));
+        let basis = orthonormal(rank, columns, 0.05);
+        let (size, mut components) = (basis.ncols(), Vec::new());
+        let identity = Mat::<f64>::identity(size, size);
+        for &(part, share) in parts.iter().filter(|_| size > 0) {
+            let embedding = linalg::product(basis.transpose(), part.basis.as_ref());
+            if part.components.is_empty() {
+                components.extend(Component::new(share, vec![0.0; size], identity.as_ref()));
+            }
+            for Component { weight, mean, root, .. } in &part.components {
+                let mean = linalg::product(embedding.as_ref(), MatRef::from_column_major_slice(mean, mean.len(), 1));
+                let own = linalg::gram(linalg::product(embedding.as_ref(), root.lower()).as_ref());
+                let covariance = &identity - linalg::gram(embedding.as_ref()) + own;
+                components.extend(Component::new(share * weight, mean.col_as_slice(0).to_vec(), covariance.as_ref()));
+            }
+        }
+        Self::normalised(basis, components)
+    }
+
+    /// The draws rely on the weights summing to 1.
+    pub(super) fn normalised(basis: Mat<f64>, mut components: Vec<Component>) -> Self {
+        if components.is_empty() {
+            return Self::prior(basis.nrows());
+        }
+        let total: f64 = components.iter().map(|component| component.weight).sum();
+        components.iter_mut().for_each(|component| component.weight /= total);
+        Self { basis, components }
+    }
+
+    /// Multiply-adds per coordinate of one draw.
+    pub fn work(&self) -> usize {
+        (self.components.len() + 1) * (self.basis.ncols() + 25)
     }
 
     /// Rows of coordinates in the subspace, each with its ln(prior / proposal).

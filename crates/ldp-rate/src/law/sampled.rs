@@ -173,6 +173,10 @@ impl SampledLaw {
 }
 
 impl Law for SampledLaw {
+    fn is_sampled(&self) -> bool {
+        true
+    }
+
     fn along(&mut self, direction: MatRef<f64>) -> Option<ScalarCumulant> {
         let action = self.readout.action(direction);
         let values = self.values(&action, &self.maps);

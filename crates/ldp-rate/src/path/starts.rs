@@ -1,0 +1,194 @@
+//! Where the descents start. Across depth the cost is not convex: the cheapest path may favour one input, or
+//! collapse one layer.
+
+use cnn_arch::linalg;
+use cnn_arch::support::stream;
+use faer::Mat;
+
+use super::{Path, Push, Search};
+use crate::RateError;
+use crate::law::normal_matrix;
+use crate::layer::Layer;
+
+/// A relative entropy small enough for a layer to answer linearly.
+const PROBE: f64 = 0.004;
+
+#[derive(Clone, Copy)]
+enum Variant {
+    /// The layers share the cost as they would for a small deviation.
+    Shared,
+    /// One layer pays nearly all.
+    Alone(usize),
+    /// The earlier layers work on one input.
+    Input(usize),
+    /// The directions are bent at random.
+    Bent(u64),
+}
+
+impl Search<'_> {
+    /// The distinct local optima that were found, cheapest first. Incomplete ones are kept only if all are.
+    pub fn paths(&mut self) -> Result<Vec<Path>, RateError> {
+        let mut paths = Vec::new();
+        if self.is_scalar() {
+            paths = self.scalar_paths()?;
+        } else {
+            let mut allowed = self.affordable_starts();
+            for (index, hint) in [None].into_iter().chain(self.goal.rivals().into_iter().map(Some)).enumerate() {
+                if index < allowed.max(1) {
+                    self.descend_from_starts(hint, if index == 0 { allowed } else { 1 }, &mut paths)?;
+                    allowed = allowed.max(2);
+                }
+            }
+        }
+        paths.sort_by(|a, b| a.ranking().total_cmp(&b.ranking()));
+        let mut distinct: Vec<Path> = Vec::new();
+        for path in paths {
+            if distinct.is_empty()
+                || (path.is_usable() && distinct.iter().all(|other| differ(&path, other, self.alphas)))
+            {
+                distinct.push(path);
+            }
+        }
+        if distinct.is_empty() { Err(RateError::OutOfRange) } else { Ok(distinct) }
+    }
+
+    fn affordable_starts(&self) -> usize {
+        let parameters = self.goal.parameters() as f64;
+        let work = |layer: &Layer| match layer.is_exact() {
+            true => 300.0 * (layer.limit.factor.nrows() as f64).powi(3) + 3.0 * parameters.powi(3).min(1e10),
+            false => layer.samples as f64 * layer.work_per_sample() * if parameters > 1.0 { 5.0 } else { 1.0 },
+        };
+        (1e10 * self.options.effort / self.layers.iter().map(work).sum::<f64>()).clamp(1.0, 24.0) as usize
+    }
+
+    fn descend_from_starts(
+        &mut self,
+        hint: Option<Mat<f64>>,
+        allowed: usize,
+        paths: &mut Vec<Path>,
+    ) -> Result<(), RateError> {
+        let last = self.layers.len() - 1;
+        let idle = |layer: &Layer| (Mat::zeros(layer.readout.rows(), layer.readout.rows()), 0.0);
+        let idle: Vec<Push> = self.layers[..last].iter().map(idle).collect();
+        self.goal.restart(hint.clone());
+        let Some(alone) = self.forward(&idle, false)? else { return Ok(()) };
+        let hopeless = self.layers[last].is_exact() && !alone.is_complete() && alone.value > self.goal.hopeless_value();
+        let probes = if last == 0 || hopeless { None } else { self.probe(&alone) };
+        let Some(probes) = probes else {
+            paths.push(alone);
+            return Ok(());
+        };
+        let (cost, inputs) = (alone.tilts[last].cost, self.layers[0].readout.inputs);
+        let mut variants = vec![Variant::Shared];
+        // Small deviations are Gaussian, and have one optimum.
+        if cost > 0.01 {
+            variants.extend((0..inputs.min(6)).filter(|_| inputs > 1).map(Variant::Input));
+            let may_collapse =
+                |index: &usize| cost > 0.1 && crate::reach::may_be_flat(&self.layers[*index].readout.block);
+            variants.extend((0..=last).filter(may_collapse).map(Variant::Alone));
+            variants.extend((0..if self.is_exact() { 4 } else { 1 }).map(Variant::Bent));
+        }
+        let most_steps = if self.is_exact() { 1500 } else { 25 };
+        for variant in variants.into_iter().take(allowed) {
+            self.goal.restart(hint.clone());
+            let pushes = self.first_pushes(&probes, cost, variant);
+            if let Some(start) = self.scaled_start(pushes, matches!(variant, Variant::Alone(_)))? {
+                paths.push(self.descend(start, most_steps)?);
+            }
+        }
+        if paths.is_empty() {
+            paths.push(Path { gap: alone.value, ..alone });
+        }
+        Ok(())
+    }
+
+    /// For each earlier layer, the direction that serves the last layer's tilt near the limit, and the relative
+    /// entropy that it would spend there for each unit that the last layer spends.
+    fn probe(&mut self, alone: &Path) -> Option<Vec<Push>> {
+        let last = self.layers.len() - 1;
+        let (mut direction, mut probes, mut weight) = (alone.tilts[last].tilt.clone(), Vec::new(), 1.0);
+        for index in (0..=last).rev() {
+            let tilted = self.layers[index].spend(direction.as_ref(), PROBE)?.tilted;
+            if index < last {
+                let ratio = (direction.norm_l2() / tilted.tilt.norm_l2()).powi(2);
+                weight *= if ratio.is_finite() { ratio } else { 0.0 };
+                probes.insert(0, (tilted.tilt.clone(), weight));
+            }
+            if index > 0 {
+                direction = self.wanted_before(index, &tilted);
+            }
+        }
+        Some(probes)
+    }
+
+    /// `cost` is what the last layer spends when it works alone.
+    fn first_pushes(&self, probes: &[Push], cost: f64, variant: Variant) -> Vec<Push> {
+        let (alpha, inputs) = (self.alphas[probes.len()], self.layers[0].readout.inputs);
+        let help: f64 = probes.iter().zip(self.alphas).map(|(probe, own)| probe.1 * own / alpha).sum();
+        let push = |(index, (direction, weight)): (usize, &Push)| {
+            let (rows, shared) = (direction.nrows(), cost * weight / (1.0 + help).powi(2));
+            match variant {
+                Variant::Shared => (direction.clone(), shared),
+                Variant::Alone(layer) => {
+                    (direction.clone(), if layer == index { 0.9 * cost.min(0.75) } else { 0.02 * shared })
+                }
+                Variant::Input(input) => {
+                    let kept = |i: usize| if i % inputs == input { 1.0 } else { 0.0 };
+                    let frame = &self.layers[index + 1].limit;
+                    // The direction is trusted only as it acts on the kernel, so the mask is applied to that action.
+                    let action = linalg::product(direction.as_ref(), frame.factor.as_ref());
+                    let sign = linalg::inner(action.as_ref(), frame.factor.as_ref()).signum();
+                    (Mat::from_fn(rows, rows, |i, j| if i == j { sign * kept(i) } else { 0.0 }), shared)
+                }
+                Variant::Bent(number) => {
+                    let frame = &self.layers[index + 1].limit;
+                    let (mut rng, rank) = (stream(self.options.seed, "bent start", number), frame.rank());
+                    let bend =
+                        Mat::<f64>::identity(rank, rank) + normal_matrix(&mut rng, rank, rank) / (rank as f64).sqrt();
+                    let white = linalg::congruence(frame.factor.transpose(), direction.as_ref());
+                    let bent = linalg::congruence(bend.as_ref(), white.as_ref());
+                    (linalg::congruence(frame.inverse.transpose(), bent.as_ref()), shared)
+                }
+            }
+        };
+        probes.iter().enumerate().map(push).collect()
+    }
+
+    /// Far from the limit the layers multiply each other's effects, and the linear guess spends too much.
+    fn scaled_start(&mut self, mut pushes: Vec<Push>, as_given: bool) -> Result<Option<Path>, RateError> {
+        let mut best = self.forward(&pushes, false)?;
+        while !as_given && pushes.iter().any(|push| push.1 > 0.5) {
+            pushes.iter_mut().for_each(|push| push.1 *= 0.3);
+            let trial = self.forward(&pushes, false)?;
+            match (&best, &trial) {
+                (Some(best), trial) if trial.as_ref().is_none_or(|trial| trial.ranking() > best.ranking()) => {
+                    return self.forward(&best.pushes(), false);
+                }
+                _ => best = trial,
+            }
+        }
+        Ok(best)
+    }
+}
+
+impl Path {
+    /// Whether the goal was met, even if the descent did not settle.
+    fn is_usable(&self) -> bool {
+        self.is_complete() || self.gap > 0.0 && self.tilts.iter().all(|tilted| tilted.effective.is_infinite())
+    }
+
+    fn ranking(&self) -> f64 {
+        if self.is_usable() { self.value } else { f64::INFINITY }
+    }
+}
+
+/// Whether the laws of two paths are far apart, measured like a symmetrised relative entropy.
+fn differ(a: &Path, b: &Path, alphas: &[f64]) -> bool {
+    let distance = |(x, y): (&crate::law::Tilted, &crate::law::Tilted)| {
+        let apart = linalg::inner((&x.tilt - &y.tilt).as_ref(), (&x.mean - &y.mean).as_ref()).abs();
+        apart.min(4.0 * (x.cost + y.cost)) + (x.cost - y.cost).abs()
+    };
+    let total: f64 =
+        a.tilts.iter().zip(&b.tilts).map(distance).zip(alphas).map(|(distance, alpha)| distance * alpha).sum();
+    total > 0.25 * a.tilts.iter().zip(alphas).map(|(tilted, alpha)| alpha * tilted.cost).sum::<f64>()
+}

@@ -1,0 +1,91 @@
+//! A rate, and how far to trust it.
+
+use std::fmt;
+
+use faer::Mat;
+
+use crate::Stop;
+
+/// Where a rate came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Method {
+    /// The structure of the network alone: the limit itself, or something out of reach.
+    Structural,
+    /// Every cumulant has a closed form.
+    ClosedForm,
+    /// Some cumulant was estimated by importance sampling.
+    Sampled,
+}
+
+impl fmt::Display for Method {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Structural => "structural",
+            Self::ClosedForm => "closed form",
+            Self::Sampled => "importance sampling",
+        })
+    }
+}
+
+/// A large-deviation rate, in nats per channel of the first stage.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Rate {
+    /// Infinite only when [`Rate::unreachable`] gives a reason.
+    pub value: f64,
+    /// Covers bias as well as noise. 0 for a closed form; infinite if the solver did not finish.
+    pub std_error: f64,
+    /// Where the value came from.
+    pub method: Method,
+    /// Why the solver stopped.
+    pub stop: Stop,
+    /// What each hidden layer pays, αₖ·Iₖ. Empty if the rate is infinite.
+    pub layer_rates: Vec<f64>,
+    /// The path: kernels 2 to L + 1. Empty if the rate is infinite.
+    pub kernels: Vec<Mat<f64>>,
+    /// Why the rate is infinite.
+    pub unreachable: Option<String>,
+    /// Reasons not to trust the value, each with what to try. Empty if there are none.
+    pub doubts: Vec<String>,
+    /// Independent estimates of the last kernel, whose spread gives the error of anything computed from it.
+    /// Empty unless a search was sampled.
+    pub round_kernels: Vec<Mat<f64>>,
+}
+
+impl Rate {
+    pub(crate) fn zero(kernels: Vec<Mat<f64>>) -> Self {
+        Self {
+            value: 0.0,
+            std_error: 0.0,
+            method: Method::Structural,
+            stop: Stop::NotNeeded,
+            layer_rates: vec![0.0; kernels.len()],
+            kernels,
+            unreachable: None,
+            doubts: Vec::new(),
+            round_kernels: Vec::new(),
+        }
+    }
+
+    pub(crate) fn infinite(reason: impl Into<String>) -> Self {
+        Self { value: f64::INFINITY, unreachable: Some(reason.into()), ..Self::zero(Vec::new()) }
+    }
+
+    /// Adds `weight` times another rate's value, with its error and its doubts.
+    pub(crate) fn absorb(&mut self, weight: f64, other: &Self) {
+        self.value += weight * other.value;
+        self.std_error = self.std_error.hypot(weight * other.std_error);
+        self.method = self.method.max(other.method);
+        if matches!(self.stop, Stop::NotNeeded | Stop::Converged) && other.stop != Stop::NotNeeded {
+            self.stop = other.stop;
+        }
+        self.doubts.extend_from_slice(&other.doubts);
+    }
+
+    /// The hidden layer that pays the most, counted from 0. `None` if none pays.
+    pub fn dearest_layer(&self) -> Option<usize> {
+        let paying = (0..self.layer_rates.len()).filter(|&layer| self.layer_rates[layer] > 0.0);
+        paying.max_by(|&a, &b| self.layer_rates[a].total_cmp(&self.layer_rates[b]))
+    }
+}

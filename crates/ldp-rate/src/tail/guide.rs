@@ -1,0 +1,116 @@
+//! What the sampler needs to know about one path: for each layer, its tilt and a proposal fitted to it.
+
+use cnn_arch::{Op, linalg};
+use faer::{Mat, MatRef};
+
+use crate::law::{Law, Proposal, Tilted, dominant_eigen};
+use crate::layer::{Attempt, Layer};
+use crate::path::Path;
+use crate::readout::{Action, Readout, row_dots};
+use crate::{RateOptions, Stop};
+
+/// The terms kept of a tilt that is too large to apply whole.
+const COMPRESSED_RANK: usize = 48;
+
+/// tr(T G) for a map s. It only steers the sampler, so before the last layer an approximation does no harm.
+pub(super) enum Steering {
+    Whole(Action),
+    /// Σ λ (yᵀs)², as the vectors y and the numbers λ.
+    Compressed(Mat<f64>, Vec<f64>),
+}
+
+impl Steering {
+    fn new(readout: &Readout, law: &dyn Law, tilted: &Tilted, may_compress: bool) -> Self {
+        let action = readout.action(tilted.tilt.as_ref());
+        if !may_compress || readout.work() < 6 * COMPRESSED_RANK * readout.cells || readout.cells > 4096 {
+            return Self::Whole(action);
+        }
+        // The terms that matter most are the largest in the metric of the maps' own spread.
+        let spread = law.map_factor(tilted);
+        let acted = readout.act(&action, spread.as_ref());
+        let mut terms = dominant_eigen(&linalg::product(acted.as_ref(), spread.transpose()), COMPRESSED_RANK);
+        let floor = 1e-9 * terms.first().map_or(0.0, |term| term.0.abs());
+        terms.retain(|term| term.0.abs() > floor);
+        let mixes = Mat::from_fn(spread.nrows(), terms.len(), |i, j| terms[j].1[i] / terms[j].0);
+        Self::Compressed(linalg::product(acted.transpose(), mixes.as_ref()), terms.iter().map(|term| term.0).collect())
+    }
+
+    pub fn values(&self, readout: &Readout, maps: &Mat<f64>) -> Vec<f64> {
+        match self {
+            Self::Whole(action) => readout.values(action, maps),
+            Self::Compressed(vectors, weights) => {
+                let projections = linalg::product(maps.as_ref(), vectors.as_ref());
+                row_dots(
+                    &projections,
+                    &Mat::from_fn(maps.nrows(), weights.len(), |i, j| weights[j] * projections[(i, j)]),
+                )
+            }
+        }
+    }
+
+    pub fn work(&self, readout: &Readout) -> usize {
+        if let Self::Compressed(vectors, _) = self { vectors.nrows() * vectors.ncols() } else { readout.work() }
+    }
+}
+
+pub(super) struct LayerGuide {
+    pub steering: Steering,
+    pub proposal: Proposal,
+    /// From a channel z to the ξ that the proposal speaks of.
+    pub whitener: Mat<f64>,
+    /// The mean and the variance of tr(T G) on the path.
+    pub mean: f64,
+    pub variance: f64,
+    /// Rows Y with tr(Y K Yᵀ) = 1 on the path, in the directions that the tilt acts on.
+    gauge: Mat<f64>,
+    /// How tr(T G) grows with the scale of the input kernel.
+    exponent: f64,
+}
+
+impl LayerGuide {
+    /// A finite network's input kernel ΦΦᵀ is not the path's. Scaling the tilt by this keeps its push the same.
+    pub fn strength_at(&self, features: MatRef<f64>) -> f64 {
+        let scale = linalg::product(self.gauge.as_ref(), features).squared_norm_l2();
+        if scale > 1e-200 { scale.powf(-self.exponent) } else { 1.0 }
+    }
+
+    fn new(layer: &mut Layer, on_path: &Tilted, is_last: bool) -> Option<Self> {
+        let mut approach = |law: &mut dyn Law| {
+            let line = law.along(on_path.tilt.as_ref())?;
+            let (strength, stop) = line.within_reach((1.0, Stop::Converged));
+            let tilted = law.tilted_along(&line, on_path.tilt.as_ref(), strength)?;
+            Some(Attempt { value: tilted.cost, tilted, stop })
+        };
+        let tilted = layer.solve(&mut approach)?.tilted;
+        let readout = layer.readout.clone();
+        let law = layer.law_mut();
+        let (steering, terms) =
+            (Steering::new(&readout, law, &tilted, !is_last), dominant_eigen(&law.excess(&tilted), 12));
+        layer.refit(&tilted);
+        let total: f64 = terms.iter().map(|term| term.0.abs()).sum::<f64>().max(f64::MIN_POSITIVE);
+        let gauge =
+            Mat::from_fn(terms.len(), layer.limit.rank(), |i, j| (terms[i].0.abs() / total).sqrt() * terms[i].1[j]);
+        let bounded = |op: &Op| matches!(op, Op::Activation(activation) if activation.range().1.is_finite());
+        Some(Self {
+            steering,
+            proposal: layer.proposal.clone(),
+            whitener: layer.frame().inverse.clone(),
+            mean: linalg::inner(tilted.tilt.as_ref(), on_path.mean.as_ref()),
+            variance: tilted.variance(),
+            gauge: linalg::product(gauge.as_ref(), layer.frame().inverse.as_ref()),
+            exponent: if readout.block.ops().iter().any(bounded) { 0.3 } else { 1.0 },
+        })
+    }
+}
+
+/// One guide for each hidden layer. `None` if the path's numbers are too extreme to sample near.
+pub(super) fn guides(layers: &[Layer], path: &Path, options: RateOptions) -> Option<Vec<LayerGuide>> {
+    let guide = |(index, original): (usize, &Layer)| {
+        let mut layer = original.sampled_twin(options);
+        if let Some(before) = index.checked_sub(1) {
+            layer.move_to(layers[before].kernel(&path.tilts[before]).as_ref())?;
+        }
+        LayerGuide::new(&mut layer, &path.tilts[index], index + 1 == layers.len())
+    };
+    layers.iter().enumerate().map(guide).collect()
+}
