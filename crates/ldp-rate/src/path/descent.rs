@@ -64,6 +64,9 @@ impl Search<'_> {
         if self.layers.len() == 1 {
             return Ok(path);
         }
+        if path.is_complete() && self.is_linear_before_last() {
+            return Ok(self.descend_linear(&path)?.unwrap_or(Path { gap: path.value, stop: Stop::Stalled, ..path }));
+        }
         let exact = self.is_exact();
         let mut wishes = self.wishes(&path);
         let (mut share, mut least_gap, mut idle): (f64, _, _) = (0.7, f64::INFINITY, 0);

@@ -7,6 +7,7 @@
 
 mod descent;
 mod estimate;
+mod linear;
 mod scalar;
 mod starts;
 

@@ -50,7 +50,7 @@ fn trace_curves_match_closed_forms_exactly_and_by_sampling() {
         for options in [RateOptions::default(), sampling(0)] {
             let curves = trace_curves(&arch, &inputs(&arch, 1), &ratios, options, &Silent).unwrap();
             for (curve, alpha) in curves.iter().zip([1.0, 2.0]) {
-                assert_eq!(curve.len(), ratios.len());
+                assert_eq!(curve.len(), ratios.len(), "{activation}: {curve:?}");
                 for point in curve {
                     let truth = alpha * truth(point.ratio);
                     assert!((point.rate - truth).abs() <= 4.5 * point.std_error + 1e-10, "{point:?} against {truth}");

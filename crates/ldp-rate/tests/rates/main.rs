@@ -1,4 +1,7 @@
 //! Rates against closed forms, brute force and simulation.
 
 mod cumulants;
+mod examples;
+mod kernels;
 mod support;
+mod tails;

@@ -1,0 +1,76 @@
+//! Tail probabilities and widths against exact laws.
+
+use std::f64::consts::LN_10;
+
+use cnn_arch::{Architecture, Silent};
+use ldp_rate::{BuiltinStatistic, Event, RateOptions, Side, Tail, TailMethod, Tolerance, tail, width};
+
+use crate::support::{assert_calibrated, dense, inputs, limit, log_chi_square_tail, log_relu_tail, quick};
+
+fn trace_tail(arch: &Architecture, side: Side, ratio: f64, options: RateOptions) -> Tail {
+    let x = inputs(arch, 1);
+    let event = Event::new(&BuiltinStatistic::Trace, side, ratio * limit(arch, &x)[(0, 0)]);
+    tail(arch, &x, event, options, &Silent).unwrap()
+}
+
+fn score(found: &Tail, log_truth: f64) -> f64 {
+    assert!(found.doubts.is_empty() && found.log10_std_error < 0.05, "{found:?}");
+    (found.log10_probability - log_truth / LN_10) / found.log10_std_error
+}
+
+#[test]
+fn stated_errors_match_real_ones() {
+    for (side, ratio) in [(Side::Above, 6.0), (Side::Below, 0.05)] {
+        let (arch, truth) = (dense(2, &[20], "relu"), log_relu_tail(20, ratio, side));
+        assert_calibrated(
+            &(0..20).map(|seed| score(&trace_tail(&arch, side, ratio, quick(seed)), truth)).collect::<Vec<_>>(),
+        );
+    }
+}
+
+#[test]
+fn a_kernel_vanishes_when_any_layer_switches_off() {
+    let found = trace_tail(&dense(2, &[30, 30, 31], "relu"), Side::Below, 0.0, quick(0));
+    assert!(score(&found, (2.5 * 0.5_f64.powi(30)).ln()).abs() < 4.0, "{found:?}");
+    let never = trace_tail(&dense(2, &[30], "identity"), Side::Below, 0.0, quick(0));
+    assert_eq!((never.log10_probability, never.method), (f64::NEG_INFINITY, TailMethod::Impossible));
+}
+
+#[test]
+fn an_event_that_holds_at_the_limit_has_rate_zero() {
+    let found = trace_tail(&dense(2, &[10], "identity"), Side::Above, 0.8, quick(0));
+    assert_eq!(found.rate.value, 0.0);
+    assert!(score(&found, log_chi_square_tail(10.0, 8.0, Side::Above)).abs() < 4.0);
+}
+
+#[test]
+fn a_network_too_wide_to_simulate_is_extrapolated() {
+    let found = trace_tail(&dense(2, &[1_000_000], "identity"), Side::Above, 1.01, quick(0));
+    assert_eq!(found.method, TailMethod::Extrapolated);
+    assert!(score(&found, log_chi_square_tail(1e6, 1.01e6, Side::Above)).abs() < 4.0, "{found:?}");
+}
+
+#[test]
+fn the_width_is_the_least_that_suffices() {
+    let arch = dense(2, &[8], "relu");
+    for (tolerance, probability) in [(1.0, 0.05), (0.9, 1e-3)] {
+        let (share, x) = (Tolerance::Relative(tolerance), inputs(&arch, 1));
+        let found = width(&arch, &x, &BuiltinStatistic::Trace, share, probability, quick(0), &Silent).unwrap();
+        let below = |n| if tolerance < 1.0 { log_relu_tail(n, 1.0 - tolerance, Side::Below).exp() } else { 0.0 };
+        let strays = |n| log_relu_tail(n, 1.0 + tolerance, Side::Above).exp() + below(n);
+        let slack = (4.0 * found.std_error).ceil() as usize;
+        let n = found.width as usize;
+        assert!(strays(n + slack) <= probability && strays(n - slack - 1) > probability, "{found:?}");
+        assert!(found.std_error < 0.1 * n as f64);
+    }
+}
+
+#[test]
+fn a_seed_gives_one_answer_on_any_number_of_threads() {
+    let on = |threads| {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+        let found = pool.install(|| trace_tail(&dense(2, &[6, 6], "tanh"), Side::Above, 1.4, quick(3)));
+        (found.rate.value, found.log10_probability)
+    };
+    assert_eq!(on(1), on(3));
+}
