@@ -165,7 +165,16 @@ impl ScalarCumulant {
         let floor = floor.min(0.3 * tried.iter().fold(0.0, |best, &(_, count)| count.max(best))).max(FEWEST_EFFECTIVE);
         match tried.iter().position(|&(_, count)| count >= floor) {
             Some(0) => (tilt, stop),
-            found => (found.map_or(0.0, |index| tried[index].0), Stop::OutOfSamples),
+            Some(index) => {
+                // Near the end of the domain, the last few percent of the tilt make all the difference.
+                let (mut good, mut bad) = (tried[index].0, tried[index - 1].0);
+                for _ in 0..8 {
+                    let middle = 0.5 * (good + bad);
+                    *if effective(middle) >= floor { &mut good } else { &mut bad } = middle;
+                }
+                (good, Stop::OutOfSamples)
+            }
+            None => (0.0, Stop::OutOfSamples),
         }
     }
 }
