@@ -12,6 +12,7 @@ mod memory;
 mod outcome;
 mod progress;
 mod provenance;
+mod rates;
 mod report;
 mod session;
 mod stages;

@@ -3,6 +3,7 @@
 mod kernel;
 mod machine;
 mod peer;
+mod rate;
 
 use std::path::PathBuf;
 
@@ -24,6 +25,8 @@ pub struct Args {
 enum Benchmark {
     /// Time per kernel entry, against Neural Tangents on the same cores
     Kernel(kernel::Args),
+    /// Accuracy and time of rates, tails and widths, against independent truths
+    Rate(rate::Args),
 }
 
 /// What every benchmark needs.
@@ -46,8 +49,11 @@ pub fn run(shell: &Shell, args: Args) -> Result<()> {
     let bench = Bench { shell, bnn: given.unwrap_or_else(|| target.join("release/bnn")), target };
 
     println!("{}\n", machine::describe());
-    let all = || vec![Benchmark::Kernel(kernel::Args::parse_from(["kernel"]))];
+    let all = || {
+        vec![Benchmark::Kernel(kernel::Args::parse_from(["kernel"])), Benchmark::Rate(rate::Args::parse_from(["rate"]))]
+    };
     args.benchmark.map_or_else(all, |one| vec![one]).into_iter().try_for_each(|benchmark| match benchmark {
         Benchmark::Kernel(args) => kernel::run(&bench, &args),
+        Benchmark::Rate(args) => rate::run(&bench, &args),
     })
 }

@@ -1,6 +1,6 @@
 //! Sizes that keep a run short. They come from counts of work, not from a clock, so a run can be reproduced.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use cnn_arch::{Architecture, Stage};
 use gp_kernel::Kernel;
 
@@ -14,6 +14,13 @@ const KERNEL_ROWS: usize = 2000;
 /// The floating-point operations for the networks of one width.
 const SIMULATION_WORK: f64 = 4e10;
 const DRAWS: std::ops::RangeInclusive<usize> = 16..=400;
+/// The operations, the networks and the kernel entries for counting a rare event at one width.
+const COUNTING_WORK: f64 = 5e9;
+const COUNTED_DRAWS: usize = 10_000;
+const COUNTED_ENTRIES: usize = 10_000_000;
+/// For tail probabilities, the most rows in all the hidden stages' kernels together, and the most such stages.
+const TAIL_ROWS: usize = 200;
+const TAIL_DEPTH: usize = 6;
 /// The inputs on which finite networks are simulated.
 pub const SIMULATED_INPUTS: usize = 3;
 
@@ -32,13 +39,36 @@ pub fn examples(arch: &Architecture, kernel: &Kernel, given: usize, asked: Optio
 
 /// How many networks to draw in kernel space, or `None` if too few would fit to give an error bar.
 pub fn draws(arch: &Architecture) -> Option<usize> {
+    let count = (SIMULATION_WORK / work_per_draw(arch, SIMULATED_INPUTS)) as usize;
+    (count >= *DRAWS.start()).then_some(count.min(*DRAWS.end()))
+}
+
+/// How many networks to draw, and keep the last kernels of, to count a rare event among them.
+pub fn counted_draws(arch: &Architecture, inputs: usize) -> usize {
+    let by_memory = COUNTED_ENTRIES / (arch.output().sites() * inputs).pow(2);
+    ((COUNTING_WORK / work_per_draw(arch, inputs)) as usize).min(by_memory).min(COUNTED_DRAWS)
+}
+
+/// On how many inputs to estimate tail probabilities: two, or one if two would take too long.
+pub fn tail_inputs(arch: &Architecture) -> Result<usize> {
+    let rows: usize = arch.hidden_stages().iter().map(|stage| stage.output().sites()).sum::<usize>();
+    let rows = rows.max(arch.output().sites());
+    ensure!(
+        rows <= TAIL_ROWS && arch.hidden_stages().len() <= TAIL_DEPTH,
+        "a short run has time for {TAIL_DEPTH} hidden stages with {TAIL_ROWS} sites in all, and this network has {} \
+         with {rows}; use `bnn tail` and `bnn width`",
+        arch.hidden_stages().len()
+    );
+    Ok((TAIL_ROWS / rows).min(2))
+}
+
+fn work_per_draw(arch: &Architecture, inputs: usize) -> f64 {
     let work = |stage: &Stage| {
-        let (rows, fan_in) = ((stage.output().sites() * SIMULATED_INPUTS) as f64, stage.fan_in() as f64);
+        let (rows, fan_in) = ((stage.output().sites() * inputs) as f64, stage.fan_in() as f64);
         // Reducing the features to a square factor; drawing the channels; moving all those numbers about.
         let reduce = if fan_in > rows { rows * rows * (fan_in + 4.0 * rows) } else { 0.0 };
         let channels = stage.channels() as f64;
         reduce + 2.0 * rows * rows.min(fan_in) * channels + 50.0 * rows * (fan_in + channels)
     };
-    let count = (SIMULATION_WORK / arch.stages().iter().map(work).sum::<f64>()) as usize;
-    (count >= *DRAWS.start()).then_some(count.min(*DRAWS.end()))
+    arch.stages().iter().map(work).sum()
 }

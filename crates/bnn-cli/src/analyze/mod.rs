@@ -12,7 +12,7 @@ use pac_bayes::Settings;
 
 use dataset::Answers;
 pub use dataset::{Dataset, MIN_EXAMPLES, Task};
-use sections::{Certificate, Classification, FiniteWidth, Kernel, Overview, Rates, Regression};
+use sections::{Certificate, Classification, FiniteWidth, Kernel, Overview, Rates, Regression, Tails};
 pub use study::Study;
 
 use crate::report::Report;
@@ -24,6 +24,7 @@ pub fn report(title: String, study: &Study, certificate: &Settings) -> Result<Re
     report.add(&Kernel::of(study)?)?;
     report.add_if_possible(FiniteWidth::of(study))?;
     report.add_if_possible(Rates::of(study))?;
+    report.add_if_possible(Tails::of(study))?;
     match &study.data.answers {
         Answers::Labels(labels) => {
             report.add(&Classification::of(study, labels)?)?;

@@ -6,7 +6,10 @@ pub mod bound;
 pub mod certify;
 mod kernel;
 mod posterior;
+mod rate;
 mod simulate;
+mod tail;
+mod width;
 
 use anyhow::Result;
 
@@ -23,6 +26,12 @@ pub enum Command {
     Kernel(kernel::Args),
     /// Draw finite networks from the prior
     Simulate(simulate::Args),
+    /// Compute the large-deviation rate of kernels, or of an output
+    Rate(rate::Args),
+    /// Estimate the chance that a statistic of the last kernel passes a threshold
+    Tail(tail::Args),
+    /// Find the least width that keeps a statistic near its limit
+    Width(width::Args),
     /// Predict new inputs, with their uncertainty
     Posterior(posterior::Args),
     /// Turn an empirical error and a KL divergence into a PAC-Bayes bound
@@ -39,6 +48,9 @@ impl Command {
             Self::Arch(args) => arch::run(args, session),
             Self::Kernel(args) => kernel::run(args, session),
             Self::Simulate(args) => simulate::run(args, session),
+            Self::Rate(args) => rate::run(args, session),
+            Self::Tail(args) => tail::run(args, session),
+            Self::Width(args) => width::run(args, session),
             Self::Posterior(args) => posterior::run(args, session),
             Self::Bound(args) => bound::run(args, session),
             Self::Certify(args) => certify::run(args, session),

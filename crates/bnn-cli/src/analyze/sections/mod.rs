@@ -7,6 +7,7 @@ mod kernel;
 mod overview;
 mod rates;
 mod regression;
+mod tails;
 
 pub use certificate::Certificate;
 pub use classification::Classification;
@@ -15,3 +16,4 @@ pub use kernel::Kernel;
 pub use overview::Overview;
 pub use rates::Rates;
 pub use regression::Regression;
+pub use tails::Tails;

@@ -1,0 +1,165 @@
+//! How likely a finite network is to stray far, and the width that keeps it close.
+
+use std::f64::consts::LN_10;
+
+use anyhow::{Result, ensure};
+use cnn_arch::support::stream;
+use cnn_arch::{Inputs, linalg};
+use faer::MatRef;
+use gp_kernel::{SimulationOptions, simulate};
+use ldp_rate::{BuiltinStatistic, Event, RateOptions, Side, Tail, Tolerance, tail_by_width, width};
+use maud::{Markup, html};
+use rand::RngExt;
+use serde::Serialize;
+
+use crate::analyze::statistics::Estimate;
+use crate::analyze::{Study, budget};
+use crate::rates::ShownRate;
+use crate::report::{Plot, Scale, Section, figure, short, table};
+
+const WIDTHS: [usize; 6] = [8, 16, 32, 64, 128, 256];
+/// The event is that the trace exceeds its limit by this share.
+const EXCESS: f64 = 0.75;
+const TOLERANCE: f64 = 0.1;
+const PROBABILITY: f64 = 1e-6;
+const EFFORT: f64 = 0.05;
+/// Below this many hits, the logarithm of a count has no useful error bar.
+const FEWEST_HITS: usize = 10;
+
+#[derive(Serialize)]
+pub struct Tails {
+    inputs: usize,
+    /// The last kernel's trace at infinite width.
+    limit: f64,
+    threshold: f64,
+    #[serde(flatten)]
+    rate: ShownRate,
+    widths: Vec<AtWidth>,
+    width_needed: Needed,
+    doubts: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct AtWidth {
+    width: usize,
+    log10_probability: Estimate,
+    method: String,
+    /// log₁₀ of the share of plainly simulated networks in the event, where there were enough.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    counted: Option<Estimate>,
+}
+
+#[derive(Serialize)]
+struct Needed {
+    tolerance: f64,
+    probability: f64,
+    width: u64,
+    std_error: f64,
+    method: String,
+}
+
+impl Tails {
+    pub fn of(study: &Study) -> Result<Self> {
+        let Study { arch, session, .. } = study;
+        ensure!(!arch.hidden_stages().is_empty(), "with no hidden stage, the kernel is not random");
+        let inputs = study.few_inputs(budget::tail_inputs(arch)?);
+        let limit: f64 = study.variances(0..inputs.count()).iter().sum();
+        ensure!(limit > 0.0, "the kernel is 0 on the inputs picked for it");
+        let mut options = RateOptions::default();
+        (options.seed, options.effort) = (session.seed, EFFORT);
+        let (trace, threshold) = (&BuiltinStatistic::Trace, (1.0 + EXCESS) * limit);
+        let event = Event::new(trace, Side::Above, threshold);
+        let tails = tail_by_width(arch, &inputs, event, &WIDTHS, options, &session.progress("tails"))?;
+        let tolerance = Tolerance::Relative(TOLERANCE);
+        let needed = width(arch, &inputs, trace, tolerance, PROBABILITY, options, &session.progress("width"))?;
+
+        let mut doubts: Vec<String> = tails.iter().flat_map(|tail| tail.doubts.clone()).chain(needed.doubts).collect();
+        doubts.sort();
+        doubts.dedup();
+        let at_width = |tail: &Tail| {
+            Ok(AtWidth {
+                width: tail.width,
+                log10_probability: Estimate { value: tail.log10_probability, std_error: tail.log10_std_error },
+                method: tail.method.to_string(),
+                counted: count(study, &inputs, tail.width, threshold)?,
+            })
+        };
+        Ok(Self {
+            inputs: inputs.count(),
+            limit,
+            threshold,
+            rate: ShownRate::of(&tails[0].rate),
+            widths: tails.iter().map(at_width).collect::<Result<_>>()?,
+            width_needed: Needed {
+                tolerance: TOLERANCE,
+                probability: PROBABILITY,
+                width: needed.width,
+                std_error: needed.std_error,
+                method: needed.method.to_string(),
+            },
+            doubts,
+        })
+    }
+}
+
+/// log₁₀ of the share of simulated networks whose last kernel's trace reaches `threshold`, if enough of them do.
+fn count(study: &Study, inputs: &Inputs, width: usize, threshold: f64) -> Result<Option<Estimate>> {
+    let arch = study.arch.with_width(width)?;
+    let (draws, size) = (budget::counted_draws(&arch, inputs.count()), arch.output().sites() * inputs.count());
+    if draws < FEWEST_HITS {
+        return Ok(None);
+    }
+    let mut options = SimulationOptions::new(draws, stream(study.session.seed, "analyze tails", width as u64).random());
+    options.keep_kernels = true;
+    let kernels = simulate(&arch, inputs, options, &study.session.progress(&format!("width {width}")))?.kernels;
+    let reaches = |kernel: &&[f64]| linalg::trace(MatRef::from_row_major_slice(kernel, size, size)) >= threshold;
+    let hits = kernels.chunks_exact(size * size).filter(reaches).count();
+    let share = hits as f64 / draws as f64;
+    let std_error = ((1.0 - share) / hits as f64).sqrt() / LN_10;
+    Ok((hits >= FEWEST_HITS).then_some(Estimate { value: share.log10(), std_error }))
+}
+
+impl Section for Tails {
+    const KEY: &str = "tails";
+    const TITLE: &str = "Tails and width";
+
+    fn finding(&self) -> String {
+        let Needed { width, std_error, .. } = self.width_needed;
+        let caveat = if self.doubts.is_empty() { "" } else { " These figures are in doubt: see the warnings." };
+        format!(
+            "A width of {width} ± {std_error:.0} keeps the last kernel's trace within {:.0}% of its limit, except \
+             with probability {PROBABILITY:e}.{caveat}",
+            100.0 * TOLERANCE
+        )
+    }
+
+    fn render(&self) -> Result<Markup> {
+        let possible = || self.widths.iter().filter(|at| at.log10_probability.value.is_finite());
+        let plot = Plot::new(("width n", Scale::Log), ("log₁₀ probability", Scale::Linear))
+            .curve("importance sampling", possible().map(|at| at.log10_probability.at(at.width as f64)))
+            .dots("plain simulation", self.widths.iter().filter_map(|at| Some(at.counted?.at(at.width as f64))));
+        let row = |at: &AtWidth| {
+            let counted = at.counted.map_or("too rare".into(), |counted| counted.to_string());
+            [at.width.to_string(), at.log10_probability.to_string(), counted]
+        };
+        let figures = table(["width", "log₁₀ P", "counted"], self.widths.iter().map(row));
+        Ok(html! {
+            p {
+                "On " (self.inputs) " of the training inputs, the last kernel's trace is " (short(self.limit))
+                " at infinite width. Below is the chance that a finite network reaches " (short(self.threshold)) ", "
+                (short(100.0 * EXCESS)) "% more. " (self.rate.sentence())
+            }
+            @if possible().next().is_some() {
+                div.figures {
+                    (figure(plot.render()?, "Bars span two standard errors on each side."))
+                    (figure(figures, "The same figures, with one standard error."))
+                }
+            }
+        })
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let warning = |doubt| format!("{}: {doubt} (`bnn tail` and `bnn width` take --effort)", Self::TITLE);
+        self.doubts.iter().map(warning).collect()
+    }
+}
