@@ -107,8 +107,16 @@ impl ScalarCumulant {
     /// The tilt under which the statistic has this mean.
     pub(crate) fn tilt_for_mean(&self, mean: f64) -> (f64, Stop) {
         let tolerance = if self.is_exact() { 1e-15 } else { 1e-9 };
-        let found = legendre(self, &[mean], &[0.0], tolerance);
-        self.within_reach(found.map_or((0.0, Stop::Stalled), |found| (found.tilt[0], found.stop)))
+        // Beyond the extreme samples their cumulant is a straight line, along which a solver would run for ever.
+        let reachable = match &self.0 {
+            Form::Samples { values, .. } => {
+                let extreme = |pick: fn(f64, f64) -> f64| values.iter().copied().reduce(pick).unwrap_or(mean);
+                mean.clamp(extreme(f64::min), extreme(f64::max))
+            }
+            Form::Spectra(_) => mean,
+        };
+        let Some(found) = legendre(self, &[reachable], &[0.0], tolerance) else { return (0.0, Stop::Stalled) };
+        self.within_reach((found.tilt[0], if reachable == mean { found.stop } else { Stop::OutOfSamples }))
     }
 
     /// The tilt, not below 0, whose law has this relative entropy to the prior; or as much of it as there is to spend.
@@ -181,16 +189,10 @@ impl ScalarCumulant {
 
 impl Cumulant for ScalarCumulant {
     fn evaluate(&self, tilt: &[f64]) -> Option<(f64, Vec<f64>)> {
-        // One sample alone has a straight line for its cumulant, along which a solver would run for ever.
-        let moments = self.moments(tilt[0]).filter(|moments| moments.effective > 2.0)?;
-        Some((moments.log_mgf, vec![moments.mean]))
+        self.moments(tilt[0]).map(|moments| (moments.log_mgf, vec![moments.mean]))
     }
 
     fn hessian(&self, tilt: &[f64]) -> Mat<f64> {
         Mat::full(1, 1, self.moments(tilt[0]).map_or(0.0, |moments| moments.variance))
-    }
-
-    fn is_sampled(&self) -> bool {
-        !self.is_exact()
     }
 }
