@@ -47,6 +47,15 @@ fn the_digits_are_classified_and_certified() {
     let distances: Vec<f64> = widths.iter().map(|width| number(&width["distance"]["value"])).collect();
     assert!(distances.len() >= 4 && distances.is_sorted_by(|a, b| a > b), "{distances:?}");
 
+    let widths = result["tails"]["widths"].as_array().unwrap();
+    let counted: Vec<_> = widths.iter().filter(|at| at.get("counted").is_some()).collect();
+    assert!(counted.len() >= 2 && counted.len() < widths.len(), "{widths:?}");
+    for at in counted {
+        let [values, errors] =
+            ["value", "std_error"].map(|key| ["log10_probability", "counted"].map(|by| number(&at[by][key])));
+        assert!((values[0] - values[1]).abs() < 4.0 * errors[0].hypot(errors[1]), "{at}");
+    }
+
     let saved: Value = serde_json::from_slice(&fs::read(scratch.path("bnn-report/report.json")).unwrap()).unwrap();
     assert_eq!(saved, result);
     let page = fs::read_to_string(scratch.path("bnn-report/report.html")).unwrap();

@@ -3,6 +3,7 @@
 mod analyze;
 mod bad_input;
 mod commands;
+mod deviations;
 mod inference;
 mod reference;
 mod support;

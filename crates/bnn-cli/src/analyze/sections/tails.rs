@@ -139,7 +139,7 @@ impl Section for Tails {
             .curve("importance sampling", possible().map(|at| at.log10_probability.at(at.width as f64)))
             .dots("plain simulation", self.widths.iter().filter_map(|at| Some(at.counted?.at(at.width as f64))));
         let row = |at: &AtWidth| {
-            let counted = at.counted.map_or("too rare".into(), |counted| counted.to_string());
+            let counted = at.counted.map_or("too few".into(), |counted| counted.to_string());
             [at.width.to_string(), at.log10_probability.to_string(), counted]
         };
         let figures = table(["width", "log₁₀ P", "counted"], self.widths.iter().map(row));
