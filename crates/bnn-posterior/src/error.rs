@@ -33,6 +33,26 @@ pub enum PosteriorError {
         /// How many classes there are.
         classes: usize,
     },
+    /// A target that the likelihood cannot read.
+    #[error("the target of example {example} (from 0): {problem}")]
+    Target {
+        /// The example's index.
+        example: usize,
+        /// What is wrong.
+        problem: String,
+    },
+    /// Inputs that do not fit the network.
+    #[error(transparent)]
+    Inputs(#[from] cnn_arch::InputsError),
+    /// A setting out of range.
+    #[error("{0}")]
+    Setting(String),
+    /// The likelihood could not be evaluated.
+    #[error("the likelihood is not finite on networks from the prior; rescale the data, or raise the noise variance")]
+    Breakdown,
+    /// The monitor stopped the work.
+    #[error(transparent)]
+    Cancelled(#[from] cnn_arch::Cancelled),
     /// A matrix too far from positive semidefinite for rounding to explain.
     #[error("the kernel is not positive semidefinite, even with {0:e} added to its diagonal; raise the noise variance")]
     Indefinite(f64),

@@ -14,12 +14,17 @@
 //! # Ok::<(), bnn_posterior::PosteriorError>(())
 //! ```
 
+mod collapsed;
 mod error;
 mod gp;
 mod likelihood;
+mod problem;
+mod smc;
 mod targets;
 
 pub use error::PosteriorError;
 pub use gp::{GpPosterior, Prediction};
 pub use likelihood::{Gaussian, Likelihood};
+pub use problem::{Draws, FinitePosterior, Problem, SamplerOptions};
+pub use smc::smc;
 pub use targets::{OutputLayout, class_targets, error_rate, predicted_classes};

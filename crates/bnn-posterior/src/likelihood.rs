@@ -15,6 +15,24 @@ pub trait Likelihood: Send + Sync {
     /// Overwrites `gradient` with the derivative of [`Self::log_density`] in each output.
     fn gradient(&self, outputs: &[f64], target: &[f64], gradient: &mut [f64]);
 
+    /// The values in one example's target, for a network with this many outputs.
+    fn target_len(&self, outputs: usize) -> usize {
+        outputs
+    }
+
+    /// Checks one example's target, for a network with this many outputs.
+    ///
+    /// # Errors
+    /// A sentence that says what is wrong with it.
+    fn check(&self, _outputs: usize, _target: &[f64]) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// The class probabilities that these outputs give. Empty for regression.
+    fn probabilities(&self, _outputs: &[f64]) -> Vec<f64> {
+        Vec::new()
+    }
+
     /// `Some` if this is additive Gaussian noise, under which the last layer can be integrated out.
     fn as_gaussian(&self) -> Option<Gaussian> {
         None

@@ -1,0 +1,152 @@
+//! What the finite-width samplers take and give.
+
+use std::time::Duration;
+
+use cnn_arch::{Architecture, Inputs};
+use faer::Mat;
+
+use crate::error::check_count;
+use crate::{Likelihood, OutputLayout, PosteriorError};
+
+/// A finite network, the data to condition it on, and the inputs to predict at.
+#[derive(Clone, Copy)]
+pub struct Problem<'a> {
+    pub(crate) arch: &'a Architecture,
+    pub(crate) inputs: &'a Inputs,
+    targets: &'a [f64],
+    pub(crate) likelihood: &'a dyn Likelihood,
+    pub(crate) test_inputs: &'a Inputs,
+}
+
+impl<'a> Problem<'a> {
+    /// `targets` has one row for each input, holding whatever the likelihood reads.
+    ///
+    /// # Errors
+    /// If the inputs do not fit the network, or the targets do not fit the inputs and the likelihood.
+    pub fn new(
+        arch: &'a Architecture,
+        inputs: &'a Inputs,
+        targets: &'a [f64],
+        likelihood: &'a dyn Likelihood,
+        test_inputs: &'a Inputs,
+    ) -> Result<Self, PosteriorError> {
+        inputs.check_fit(arch)?;
+        test_inputs.check_fit(arch)?;
+        let outputs = arch.output().values();
+        check_count("target values", inputs.count() * likelihood.target_len(outputs), targets.len())?;
+        if !targets.iter().all(|target| target.is_finite()) {
+            return Err(PosteriorError::NotFinite("the targets"));
+        }
+        let problem = Self { arch, inputs, targets, likelihood, test_inputs };
+        for example in 0..inputs.count() {
+            let checked = likelihood.check(outputs, problem.target(example));
+            checked.map_err(|problem| PosteriorError::Target { example, problem })?;
+        }
+        Ok(problem)
+    }
+
+    pub(crate) fn target(&self, example: usize) -> &'a [f64] {
+        let len = self.targets.len() / self.inputs.count();
+        &self.targets[example * len..][..len]
+    }
+
+    pub(crate) fn layout(&self, inputs: &Inputs) -> OutputLayout {
+        OutputLayout {
+            examples: inputs.count(),
+            channels: self.arch.output().channels,
+            sites: self.arch.output().sites(),
+        }
+    }
+
+    /// For Gaussian noise: the targets with a kernel's rows, and the noise variance.
+    pub(crate) fn gaussian(&self) -> Option<(Mat<f64>, f64)> {
+        let noise = self.likelihood.as_gaussian()?;
+        Some((self.layout(self.inputs).to_matrix(self.targets).ok()?, noise.variance()))
+    }
+}
+
+/// Settings of a finite-width sampler. Start from `default()` and change fields.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct SamplerOptions {
+    /// The seed.
+    pub seed: u64,
+    /// Stop once the effective sample size reaches this. The default is 2,000.
+    pub target_ess: f64,
+    /// Stop after about this many draws, in place of the sampler's own cap on work.
+    pub most_draws: Option<usize>,
+    /// Stop after about this long, in place of the sampler's own cap on work. A run that it ends does not repeat exactly.
+    pub time_limit: Option<Duration>,
+    /// Return [`Draws`], with at most this many in each chain. The default is 0, for none.
+    pub keep_draws: usize,
+}
+
+impl Default for SamplerOptions {
+    fn default() -> Self {
+        Self { seed: 0, target_ess: 2000.0, most_draws: None, time_limit: None, keep_draws: 0 }
+    }
+}
+
+impl SamplerOptions {
+    pub(crate) fn check(&self) -> Result<(), PosteriorError> {
+        if !(self.target_ess >= 1.0 && self.target_ess.is_finite()) {
+            return Err(PosteriorError::Setting(format!("the target ESS is {}; use 1 or more", self.target_ess)));
+        }
+        match self.most_draws {
+            Some(draws @ ..32) => {
+                Err(PosteriorError::Setting(format!("{draws} draws cannot be judged; use 32 or more")))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Equally weighted draws from the posterior.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Draws {
+    /// The number of independent chains.
+    pub chains: usize,
+    /// The draws in each.
+    pub per_chain: usize,
+    /// The noise-free test outputs, laid out (chain, draw, test input, channel, site).
+    pub outputs: Vec<f64>,
+    /// One whole network from each chain, in the standard form of [`cnn_arch::Network`].
+    pub networks: Vec<Vec<f64>>,
+}
+
+/// A finite network's posterior at the test inputs. Arrays are laid out (test input, channel, site).
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct FinitePosterior {
+    /// The mean of the noise-free output.
+    pub mean: Vec<f64>,
+    /// The Monte Carlo standard error of each mean.
+    pub mean_std_error: Vec<f64>,
+    /// The variance of the noise-free output.
+    pub variance: Vec<f64>,
+    /// The Monte Carlo standard error of each variance.
+    pub variance_std_error: Vec<f64>,
+    /// The posterior mean of [`Likelihood::probabilities`], laid out (test input, class). Empty if it has none.
+    pub probability: Vec<f64>,
+    /// The Monte Carlo standard error of each probability.
+    pub probability_std_error: Vec<f64>,
+    /// The log density of all the targets, constants included.
+    pub log_evidence: f64,
+    /// Its standard error.
+    pub log_evidence_std_error: f64,
+    /// For importance sampling, 1 / Σ w². For SMC, the median over the predictions of variance / `mean_std_error`².
+    pub ess: f64,
+    /// The shape of the importance weights' tail. Above 0.7 they are unreliable.
+    pub pareto_k: Option<f64>,
+    /// The largest split R-hat of any prediction, across independent groups.
+    pub r_hat: Option<f64>,
+    /// The draws made.
+    pub draws: usize,
+    /// Whether the target was reached with every diagnostic of the predictions in order.
+    pub converged: bool,
+    /// What is wrong, and what to try. Never empty if the run did not converge.
+    pub warnings: Vec<String>,
+    /// The draws kept, if any were asked for.
+    pub samples: Option<Draws>,
+}

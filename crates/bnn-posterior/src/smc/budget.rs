@@ -1,0 +1,77 @@
+//! How many particles and steps a problem can afford. It depends on sizes alone, so a run repeats on any machine.
+
+use std::time::Duration;
+
+use crate::{Problem, SamplerOptions};
+
+/// Multiply-adds in `f32` that one core does in a second, roughly.
+const SPEED: f64 = 1.6e10;
+/// The cap on work, in seconds of one core: the first for problems small enough to take 150,000 gradients in that
+/// time, and the second at most.
+const CAP: (f64, f64) = (90.0, 1100.0);
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Budget {
+    pub groups: usize,
+    pub group_size: usize,
+    /// The most temperatures on the way from the prior, and the most steps in a move at each.
+    pub temperatures: usize,
+    pub tempering_steps: usize,
+    /// The moves at each temperature.
+    pub tempering_moves: usize,
+    pub gradients: f64,
+    /// Whether a gradient is dear enough for single precision to pay.
+    pub is_heavy: bool,
+}
+
+/// The seconds that one gradient takes, roughly.
+fn gradient_time(problem: &Problem) -> f64 {
+    let (inputs, mut work) = (problem.inputs.count() as f64, 6e4);
+    for stage in problem.arch.stages() {
+        let (rows, block) = (stage.output().sites() as f64 * inputs, stage.block());
+        let each_cell = if block.is_homogeneous() { 25.0 } else { 500.0 };
+        work += rows * stage.fan_in() as f64 * (2.0 * stage.channels() as f64 + 8.0);
+        work += each_cell * (block.input_sites() * stage.input_channels()) as f64 * inputs;
+    }
+    let last = problem.arch.last_stage();
+    let (rows, columns) = (last.output().sites() as f64 * inputs, last.fan_in() as f64);
+    let size = rows.min(columns);
+    work += match problem.likelihood.as_gaussian() {
+        Some(_) => size * size * (1.2 * rows.max(columns) + 1.5 * size + 150.0),
+        None => 700.0 * rows * last.channels() as f64,
+    };
+    work / SPEED
+}
+
+impl Budget {
+    pub fn new(problem: &Problem, options: &SamplerOptions) -> Self {
+        let time = gradient_time(problem);
+        let cap =
+            options.time_limit.map_or((1.5e5 * time).clamp(CAP.0, CAP.1), |limit: Duration| 2.0 * limit.as_secs_f64());
+        // Tempering takes about 500 gradients a particle, and should take some seconds.
+        let affordable = 8.0 * (options.target_ess / 2000.0).min(4.0) / (500.0 * time);
+        let memory = 2e8
+            / (problem.arch.parameter_count() + 40 * problem.test_inputs.count() * problem.arch.output().values())
+                as f64;
+        let wanted = affordable.min(memory).min(0.25 * options.target_ess);
+        let particles = (wanted as usize).min(options.most_draws.map_or(usize::MAX, |draws| draws / 8)).clamp(4, 1024);
+        let groups = if particles >= 64 { 8 } else { 4 };
+        let group_size = particles / groups;
+        let per_particle = 0.15 * cap / time / (groups * group_size) as f64;
+        let tempering_steps = if affordable >= 256.0 { 24 } else { 12 };
+        let is_capped = options.most_draws.is_none() && options.time_limit.is_none();
+        Self {
+            groups,
+            group_size,
+            temperatures: (per_particle / tempering_steps as f64).clamp(8.0, 2000.0) as usize,
+            tempering_steps,
+            tempering_moves: if affordable >= 256.0 { 2 } else { 1 },
+            gradients: if is_capped { cap / time } else { f64::INFINITY },
+            is_heavy: time > 5e-5,
+        }
+    }
+
+    pub fn particles(&self) -> usize {
+        self.groups * self.group_size
+    }
+}

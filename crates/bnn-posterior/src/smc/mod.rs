@@ -1,0 +1,296 @@
+//! Sequential Monte Carlo over a finite network's weights: temper to the posterior, then keep the particles moving.
+
+mod budget;
+mod moves;
+mod tally;
+mod target;
+mod tempering;
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
+
+use cnn_arch::support::{fill_normal, stream};
+use cnn_arch::{Batch, Monitor, Network, Real};
+use rayon::prelude::*;
+
+use self::budget::Budget;
+pub(crate) use self::moves::{AcceptRule, metropolis};
+use self::moves::{MoveReport, Mover, Particle};
+use self::tally::{Block, Tally, median};
+use self::target::{Target, Workspace};
+use crate::{Draws, FinitePosterior, PosteriorError, Problem, SamplerOptions};
+
+const MOST_R_HAT: f64 = 1.05;
+const MOST_STEPS: usize = 400;
+
+struct Run<'a, T> {
+    target: Target<'a, T>,
+    budget: Budget,
+    mover: Mover,
+    particles: Vec<Particle<T>>,
+    seed: u64,
+    /// Numbers the passes over the particles, so that each has its own streams.
+    pass: u64,
+    gradients: f64,
+    idle_spaces: Mutex<Vec<Workspace<T>>>,
+    monitor: &'a dyn Monitor,
+}
+
+/// One chain's draws of the outputs, and its latest whole network.
+#[derive(Clone, Default)]
+struct Kept {
+    outputs: Vec<Vec<f64>>,
+    network: Vec<f64>,
+}
+
+fn with_space<T: Real, R>(
+    idle: &Mutex<Vec<Workspace<T>>>,
+    target: &Target<T>,
+    work: impl FnOnce(&mut Workspace<T>) -> R,
+) -> R {
+    let idle = || idle.lock().unwrap_or_else(PoisonError::into_inner);
+    let space = idle().pop();
+    let mut space = space.unwrap_or_else(|| target.workspace());
+    let result = work(&mut space);
+    idle().push(space);
+    result
+}
+
+impl<'a, T: Real> Run<'a, T> {
+    fn from_prior(
+        problem: Problem<'a>,
+        budget: Budget,
+        seed: u64,
+        accept: AcceptRule,
+        monitor: &'a dyn Monitor,
+    ) -> Self {
+        let (target, idle_spaces) = (Target::<T>::new(problem), Mutex::new(Vec::new()));
+        let draw = |index: usize| {
+            let mut weights = vec![T::ZERO; target.dimension()];
+            fill_normal(&mut stream(seed, "smc prior", index as u64), &mut weights);
+            with_space(&idle_spaces, &target, |space| {
+                let log_likelihood = target.evaluate(space, &weights, &mut weights.clone());
+                (Particle { weights, log_likelihood }, target.activation_scale(space))
+            })
+        };
+        let (particles, scales): (Vec<_>, Vec<_>) = (0..budget.particles()).into_par_iter().map(draw).unzip();
+        let mover = Mover { beta: 0.0, step: 0.5, most_steps: MOST_STEPS, activation_scale: median(scales), accept };
+        Self { target, budget, mover, particles, seed, pass: 0, gradients: 0.0, idle_spaces, monitor }
+    }
+
+    /// Runs `work` on every particle with a stream of its own, and gives the results in order.
+    fn each<R: Send>(
+        &mut self,
+        work: impl Fn(
+            (&Target<T>, &mut Workspace<T>),
+            &mut Particle<T>,
+            &mut cnn_arch::support::Stream,
+        ) -> Result<(MoveReport, R), PosteriorError>
+        + Sync,
+    ) -> Result<(MoveReport, Vec<R>), PosteriorError> {
+        self.pass += 1;
+        let Self { target, idle_spaces, seed, pass, .. } = self;
+        let one = |(index, particle): (usize, &mut Particle<T>)| {
+            let mut rng = stream(*seed, "smc moves", *pass << 20 | index as u64);
+            with_space(idle_spaces, target, |space| work((target, space), particle, &mut rng))
+        };
+        let results: Vec<_> =
+            self.particles.par_iter_mut().enumerate().with_max_len(1).map(one).collect::<Result<_, _>>()?;
+        let report: MoveReport = results.iter().map(|result| result.0).sum();
+        self.gradients += report.gradients as f64;
+        Ok((report, results.into_iter().map(|result| result.1).collect()))
+    }
+
+    fn move_all(&mut self, task: &str, done: u64, total: u64) -> Result<MoveReport, PosteriorError> {
+        let (mover, monitor) = (self.mover, self.monitor);
+        let check = || monitor.progress(task, done, total);
+        Ok(self.each(|context, particle, rng| Ok((mover.advance(context, particle, rng, &check)?, ())))?.0)
+    }
+
+    /// Settles the step at full length, and lets copies made by resampling drift apart. Few particles were tempered
+    /// coarsely, and need longer.
+    fn warm_up(&mut self, is_late: impl Fn(f64) -> bool) -> Result<(), PosteriorError> {
+        self.mover.most_steps = MOST_STEPS;
+        let rounds = (160 / self.particles.len()).clamp(5, 40) as u64;
+        for round in 0..rounds {
+            let report = self.move_all("warming up", round, rounds)?;
+            self.mover.tune(report, 1.2 / (1.0 + round as f64 / 3.0).sqrt());
+            if round >= 4 && (self.gradients > 0.35 * self.budget.gradients || is_late(0.35)) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds one block to every chain. Every `keep`-th state also gives a draw of the outputs.
+    fn extend(
+        &mut self,
+        tally: &mut Tally,
+        kept: &mut [Kept],
+        keep: Option<usize>,
+        (done, total): (u64, u64),
+    ) -> Result<(), PosteriorError> {
+        let (mover, monitor, first) = (self.mover, self.monitor, tally.draws_per_chain());
+        let (check, seed, pass) = (|| monitor.progress("sampling", done, total), self.seed, self.pass);
+        let (_, blocks) = self.each(|(target, space), particle, rng| {
+            let (mut block, mut own, mut reports) = (Block::default(), Kept::default(), Vec::new());
+            // Its own stream, so that asking for draws does not change the estimates.
+            let mut draw_rng = stream(seed ^ rand::Rng::next_u64(rng), "smc kept draws", pass);
+            for index in first..first + tally.block_len {
+                reports.push(mover.advance((target, space), particle, rng, &check)?);
+                let wanted = keep.is_some_and(|keep| index % keep == 0).then_some(&mut draw_rng);
+                let observation = target.observe(space, &particle.weights, wanted).ok_or(PosteriorError::Breakdown)?;
+                block.add(&observation, &tally.centre);
+                if let Some((outputs, network)) = observation.draw {
+                    own.outputs.push(outputs);
+                    own.network = network;
+                }
+            }
+            Ok((reports.into_iter().sum(), (block, own)))
+        })?;
+        for ((chain, kept), (block, own)) in tally.chains.iter_mut().zip(kept).zip(blocks) {
+            chain.push(block);
+            kept.outputs.extend(own.outputs);
+            if !own.network.is_empty() {
+                kept.network = own.network;
+            }
+        }
+        tally.merge_if_full();
+        Ok(())
+    }
+
+    fn sample(mut self, options: &SamplerOptions, started: Instant) -> Result<FinitePosterior, PosteriorError> {
+        let is_late = |share: f64| {
+            options.time_limit.is_some_and(|limit| started.elapsed().as_secs_f64() > share * limit.as_secs_f64())
+        };
+        let evidence = self.temper()?;
+        self.warm_up(is_late)?;
+        let first = with_space(&self.idle_spaces, &self.target, |space| {
+            self.target.observe(space, &self.particles[0].weights, None)
+        });
+        let (count, Budget { groups, group_size, .. }) = (self.particles.len(), self.budget);
+        let mut tally = Tally {
+            centre: first.ok_or(PosteriorError::Breakdown)?.mean,
+            chains: vec![Vec::new(); count],
+            block_len: 1,
+            groups,
+        };
+        let (mut kept, mut keep_every, mut reached) = (vec![Kept::default(); count], 1, 0.0);
+        let mut summary = loop {
+            let block_started = Instant::now();
+            let keep = (options.keep_draws > 0).then_some(keep_every);
+            self.extend(&mut tally, &mut kept, keep, (reached as u64, options.target_ess as u64))?;
+            if kept[0].outputs.len() * group_size > 2 * options.keep_draws && kept[0].outputs.len() > 1 {
+                kept.iter_mut()
+                    .for_each(|kept| kept.outputs = std::mem::take(&mut kept.outputs).into_iter().step_by(2).collect());
+                keep_every *= 2;
+            }
+            if tally.draws_per_chain() < 4 {
+                continue;
+            }
+            let mut summary = tally.summary();
+            reached = summary.ess.min(options.target_ess);
+            summary.converged = shortfalls(&summary, options).is_empty();
+            let next_draws = count * tally.block_len;
+            let next_time = 1.5 * block_started.elapsed().as_secs_f64();
+            if summary.converged
+                || options.most_draws.is_some_and(|most| summary.draws + next_draws > most)
+                || self.gradients + (next_draws * self.mover.typical_steps()) as f64 > self.budget.gradients
+                || options.time_limit.is_some_and(|limit| is_late(1.0 - next_time / limit.as_secs_f64()))
+            {
+                break summary;
+            }
+        };
+        (summary.log_evidence, summary.log_evidence_std_error) = (evidence.value, evidence.std_error);
+        summary.warnings = shortfalls(&summary, options);
+        if evidence.std_error > 1.0 {
+            summary.warnings.push(format!(
+                "the log evidence is rough (standard error {:.1}) and more likely low than high; a larger target ESS \
+                 tempers more particles",
+                evidence.std_error
+            ));
+        }
+        summary.samples = (options.keep_draws > 0).then(|| gather(&kept, group_size, options.keep_draws));
+        Ok(summary)
+    }
+}
+
+/// Why a run has not converged.
+fn shortfalls(summary: &FinitePosterior, options: &SamplerOptions) -> Vec<String> {
+    const MORE: &str = "allow more draws or time, or use fewer examples or more noise";
+    let (mut found, r_hat) = (Vec::new(), summary.r_hat.unwrap_or(f64::INFINITY));
+    let relative = summary
+        .variance_std_error
+        .iter()
+        .zip(&summary.variance)
+        .map(|(error, variance)| error / variance.max(f64::MIN_POSITIVE));
+    if summary.ess < options.target_ess || summary.ess.is_nan() {
+        found.push(format!(
+            "stopped at an effective sample size of {:.0}, short of {}; {MORE}",
+            summary.ess, options.target_ess
+        ));
+    } else if summary.draws < 100 || median(relative.collect()) > (2.5 / options.target_ess).sqrt() {
+        // Integrating the last layer out can pin the means down long before the variances.
+        found.push(format!("stopped before the variances were as precise as the means; {MORE}"));
+    }
+    if r_hat > MOST_R_HAT {
+        found.push(format!(
+            "R-hat is {r_hat:.3}, above {MOST_R_HAT}: independent groups disagree, so distrust the errors too; {MORE}"
+        ));
+    }
+    found
+}
+
+/// A group is one chain of the result, with its particles' draws one after another.
+fn gather(kept: &[Kept], group_size: usize, most: usize) -> Draws {
+    let available = group_size * kept[0].outputs.len();
+    let (per_chain, mut outputs) = (available.min(most), Vec::new());
+    for group in kept.chunks_exact(group_size) {
+        let draws: Vec<_> = group.iter().flat_map(|kept| &kept.outputs).collect();
+        (0..per_chain).for_each(|draw| outputs.extend_from_slice(draws[draw * available / per_chain]));
+    }
+    let networks: Vec<_> = kept.iter().step_by(group_size).map(|kept| kept.network.clone()).collect();
+    Draws { chains: networks.len(), per_chain, outputs, networks }
+}
+
+/// Whether `f32` is accurate enough: the noise must stand well above the rounding of the kernel.
+fn single_precision_suffices(problem: &Problem) -> bool {
+    let batch = Batch::<f64>::new(problem.arch, problem.inputs);
+    let weights = problem.arch.draw_weights(&mut stream(0, "smc precision", 0));
+    let mut network = Network::new(problem.arch);
+    let features = network.features(&weights, &batch);
+    let variance = features.squared_norm_l2() / features.nrows() as f64;
+    let noise_var = problem.likelihood.as_gaussian().map_or(f64::INFINITY, |noise| noise.variance());
+    let size = features.nrows().min(features.ncols()) as f64;
+    (1e-12..1e12).contains(&variance) && noise_var > 2e-5 * variance * features.nrows() as f64 / size.sqrt()
+}
+
+/// The posterior by adaptive tempering and Hamiltonian moves. It needs no tuning, and stays right as the data grow.
+///
+/// It runs until the median effective sample size reaches the target, with R-hat at most 1.05. Unless draws or time are
+/// limited, its work is capped at between 90 and 1,100 seconds of one core's worth, by the size of the problem.
+///
+/// # Errors
+/// If a setting is out of range, the numbers break down, or the monitor cancels.
+pub fn smc(
+    problem: Problem,
+    options: SamplerOptions,
+    monitor: &dyn Monitor,
+) -> Result<FinitePosterior, PosteriorError> {
+    smc_with_rule(problem, options, metropolis, monitor)
+}
+
+pub(crate) fn smc_with_rule(
+    problem: Problem,
+    options: SamplerOptions,
+    accept: AcceptRule,
+    monitor: &dyn Monitor,
+) -> Result<FinitePosterior, PosteriorError> {
+    options.check()?;
+    let (started, budget) = (Instant::now(), Budget::new(&problem, &options));
+    if budget.is_heavy && single_precision_suffices(&problem) {
+        Run::<f32>::from_prior(problem, budget, options.seed, accept, monitor).sample(&options, started)
+    } else {
+        Run::<f64>::from_prior(problem, budget, options.seed, accept, monitor).sample(&options, started)
+    }
+}

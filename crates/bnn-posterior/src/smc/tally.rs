@@ -1,0 +1,140 @@
+//! Running sums of the chains' predictions, and from them the estimates, their errors and R-hat.
+//!
+//! Each chain is cut into 4 to 8 equal blocks, which merge in pairs as it grows. The spread of batches of blocks gives
+//! the errors, whatever the autocorrelation within them.
+
+use super::target::Observation;
+use super::tempering::mean_and_variance;
+use crate::FinitePosterior;
+
+pub(super) const MOST_BLOCKS: usize = 8;
+
+/// Sums over one block of one chain. Means are measured from a common centre, so that their squares do not cancel.
+#[derive(Clone, Default)]
+pub(super) struct Block {
+    /// For each output: the mean, its square, and the variance left over.
+    moments: Vec<[f64; 3]>,
+    probability: Vec<f64>,
+}
+
+impl Block {
+    pub fn add(&mut self, observation: &Observation, centre: &[f64]) {
+        let moment =
+            |((mean, centre), variance): ((&f64, &f64), &f64)| [mean - centre, (mean - centre).powi(2), *variance];
+        let moments = observation.mean.iter().zip(centre).zip(&observation.variance).map(moment).collect();
+        self.merge(&Self { moments, probability: observation.probability.clone() });
+    }
+
+    fn merge(&mut self, other: &Self) {
+        self.moments.resize(other.moments.len(), [0.0; 3]);
+        self.probability.resize(other.probability.len(), 0.0);
+        self.moments
+            .as_flattened_mut()
+            .iter_mut()
+            .zip(other.moments.as_flattened())
+            .for_each(|(sum, more)| *sum += more);
+        self.probability.iter_mut().zip(&other.probability).for_each(|(sum, more)| *sum += more);
+    }
+}
+
+pub(super) struct Tally {
+    pub centre: Vec<f64>,
+    /// Chain by chain, the groups one after another.
+    pub chains: Vec<Vec<Block>>,
+    pub block_len: usize,
+    pub groups: usize,
+}
+
+pub(super) fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    0.5 * (values[values.len() / 2] + values[(values.len() - 1) / 2])
+}
+
+impl Tally {
+    pub fn draws_per_chain(&self) -> usize {
+        self.chains[0].len() * self.block_len
+    }
+
+    pub fn merge_if_full(&mut self) {
+        if self.chains[0].len() < MOST_BLOCKS {
+            return;
+        }
+        for chain in &mut self.chains {
+            let merged = |pair: &mut [Block]| {
+                let mut first = std::mem::take(&mut pair[0]);
+                first.merge(&pair[1]);
+                first
+            };
+            *chain = chain.chunks_exact_mut(2).map(merged).collect();
+        }
+        self.block_len *= 2;
+    }
+
+    /// The mean of a quantity over all the draws, and its standard error.
+    fn estimate(&self, quantity: impl Fn(&Block) -> f64) -> (f64, f64) {
+        let blocks: Vec<f64> =
+            self.chains.iter().flatten().map(|block| quantity(block) / self.block_len as f64).collect();
+        let in_batches = |count: usize| {
+            let batches =
+                blocks.chunks_exact(blocks.len() / count).map(|batch| batch.iter().sum::<f64>() / batch.len() as f64);
+            let (mean, variance) = mean_and_variance(batches);
+            (mean, variance / count as f64)
+        };
+        let (mean, mut variance) = in_batches(if self.chains.len() >= 16 { self.chains.len() } else { blocks.len() });
+        // Coarser batches are noisier, so they are believed only when they are larger than chance would make them.
+        for count in [self.chains.len(), self.groups] {
+            let coarse = in_batches(count).1;
+            if coarse > variance * (1.0 + 2.0 * (2.0 / (count - 1) as f64).sqrt()) {
+                variance = coarse;
+            }
+        }
+        (mean, variance.sqrt())
+    }
+
+    /// Split R-hat of one output's mean, each half of each group counting as a chain.
+    fn r_hat(&self, output: usize, total_variance: f64) -> f64 {
+        let (blocks, mut halves) = (self.chains[0].len(), Vec::new());
+        for group in self.chains.chunks_exact(self.chains.len() / self.groups) {
+            for range in [0..blocks / 2, blocks - blocks / 2..blocks] {
+                let count = (group.len() * range.len() * self.block_len) as f64;
+                let sum = |k: usize| {
+                    group
+                        .iter()
+                        .flat_map(|chain| &chain[range.clone()])
+                        .map(|block| block.moments[output][k])
+                        .sum::<f64>()
+                };
+                halves.push((sum(0) / count, sum(1) / count - (sum(0) / count).powi(2), count));
+            }
+        }
+        let within = halves.iter().map(|half| half.1).sum::<f64>() / halves.len() as f64;
+        let (between, count) = (mean_and_variance(halves.iter().map(|half| half.0)).1, halves[0].2);
+        // A prediction that no state changes has nothing to disagree about.
+        let floor = 1e-9 * total_variance + f64::MIN_POSITIVE;
+        ((count - 1.0) / count * (1.0 + between / (within.max(0.0) + floor))).sqrt().max(1.0)
+    }
+
+    pub fn summary(&self) -> FinitePosterior {
+        let mut summary =
+            FinitePosterior { draws: self.chains.len() * self.draws_per_chain(), ..FinitePosterior::default() };
+        let (mut sizes, mut r_hat) = (Vec::new(), 1.0_f64);
+        for (output, centre) in self.centre.iter().enumerate() {
+            let (shift, error) = self.estimate(|block| block.moments[output][0]);
+            let about_mean = |block: &Block| {
+                let [first, second, left] = block.moments[output];
+                second - 2.0 * shift * first + self.block_len as f64 * shift * shift + left
+            };
+            let (variance, variance_error) = self.estimate(about_mean);
+            summary.mean.push(centre + shift);
+            summary.mean_std_error.push(error);
+            summary.variance.push(variance.max(0.0));
+            summary.variance_std_error.push(variance_error);
+            sizes.push(if error > 0.0 { variance / (error * error) } else { f64::INFINITY });
+            r_hat = r_hat.max(self.r_hat(output, variance));
+        }
+        let classes = 0..self.chains[0][0].probability.len();
+        (summary.probability, summary.probability_std_error) =
+            classes.map(|k| self.estimate(|block| block.probability[k])).unzip();
+        FinitePosterior { ess: median(sizes), r_hat: Some(r_hat), ..summary }
+    }
+}
