@@ -20,6 +20,9 @@ const MOST_PATHS: usize = 6;
 /// The most channels in one layer of a simulated network.
 const MOST_CHANNELS: usize = 1 << 15;
 
+/// A [`Curve`] is measured at no greater width: its constant has settled by then, and wider draws only cost more.
+const WIDEST_MEASURED: usize = 1024;
+
 type Restriction = (Vec<usize>, BuiltinStatistic);
 
 /// The few rows of the last kernel that a statistic reads, if that is all it needs.
@@ -260,10 +263,12 @@ impl Problem {
 
     /// The probability as a function of the width, measured at `width` or as near below it as the work allows.
     pub fn curve(&mut self, setting: &Setting, width: usize, precision: f64, work: f64) -> Result<Curve, RateError> {
-        if let Some(measured) = self.sample(setting, width, precision, work)? {
+        if width <= WIDEST_MEASURED
+            && let Some(measured) = self.sample(setting, width, precision, work)?
+        {
             return Ok(Curve::through(&self.rate, width, measured));
         }
-        let (mut narrower, mut curves) = (width.min(2 * MOST_CHANNELS), Vec::new());
+        let (mut narrower, mut curves) = (width.min(WIDEST_MEASURED / 2), Vec::new());
         while curves.len() < 2 {
             narrower = (narrower / 2).max(1);
             let measured = self.sample(setting, narrower, precision, 0.25 * work)?;

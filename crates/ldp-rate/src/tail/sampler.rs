@@ -110,11 +110,11 @@ impl<'a> Sampler<'a> {
         let mut work = 0.0;
         for (index, stage) in self.stages.iter().enumerate() {
             let (steered, size, rows) = (stage.projector.nrows(), stage.projector.ncols(), stage.readout.rows() as f64);
-            let steering: usize = self.paths.iter().map(|path| path[index].steering.work(stage.readout) + 900).sum();
+            let steering: usize = self.paths.iter().map(|path| path[index].steering.work(stage.readout) + 2500).sum();
             let candidate =
                 stage.fan_in * (size + 2 * steered + 110) + steered * (stage.proposal.work() + 130) + 45 * size;
             work +=
-                stage.channels as f64 * (stage.pool_size * (candidate + steering + 500) + stage.readout.work()) as f64;
+                stage.channels as f64 * (stage.pool_size * (candidate + steering + 1000) + stage.readout.work()) as f64;
             work += 2e5
                 + (steered * size * stage.fan_in) as f64
                 + rows * rows * rows.min((stage.channels * stage.readout.taps.len()) as f64 * 0.1);
