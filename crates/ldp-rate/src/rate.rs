@@ -89,7 +89,7 @@ impl<'a> Chain<'a> {
         }
         let last = self.layers.len() - 1;
         let may_degenerate = self.layers[..last].iter().any(|layer| may_be_flat(&layer.readout.block));
-        let excess = match reachable_part(self.last(), target, may_degenerate)? {
+        let excess = match reachable_part(&self.layers[..last], self.last(), target)? {
             Ok(excess) => excess,
             Err(reason) => return Ok(Rate::infinite(reason)),
         };

@@ -32,11 +32,33 @@ pub(crate) fn may_be_flat(block: &Block) -> bool {
     })
 }
 
+fn is_sign(block: &Block) -> bool {
+    matches!(block.ops(), [Op::Activation(only)] if only.builtin() == Some(Builtin::Sign))
+}
+
+fn has_max_pool(block: &Block) -> bool {
+    block.ops().iter().any(|op| matches!(op, Op::MaxPool(_)))
+}
+
+/// Whether a variance may be exactly 0 after these layers. A bias revives what an earlier layer switched off.
+fn may_vanish(layers: &[Layer]) -> bool {
+    layers
+        .iter()
+        .map(|layer| &layer.readout.block)
+        .fold(false, |vanished, block| block.bias_var() == 0.0 && (vanished || (may_be_flat(block) && !is_sign(block))))
+}
+
+/// Whether the layer's kernel may have a lower rank than its limit, with positive probability. Overlapping windows
+/// can share their maximum, and every channel of a singular input can fall on one side of a kink.
+fn may_lose_rank(layer: &Layer) -> bool {
+    let block = &layer.readout.block;
+    let kinked = activations(block).any(|activation| activation.slopes().is_some_and(|(below, above)| below != above));
+    may_be_flat(block) || has_max_pool(block) || (kinked && layer.limit.rank() < layer.limit.factor.nrows())
+}
+
 /// Whether the features are analytic in the channel. Then they lie in no smaller subspace with positive probability.
 fn is_analytic(block: &Block) -> bool {
-    !may_be_flat(block)
-        && activations(block).all(|activation| activation.slopes().is_none())
-        && !block.ops().iter().any(|op| matches!(op, Op::MaxPool(_)))
+    !may_be_flat(block) && activations(block).all(|activation| activation.slopes().is_none()) && !has_max_pool(block)
 }
 
 /// 0·∞ counts as 0: the infinite end is never attained.
@@ -50,7 +72,7 @@ fn interval_product(a: Interval, b: Interval) -> Interval {
 }
 
 /// Bounds on each entry of G − b·11ᵀ, row by row.
-fn entry_bounds(layer: &Layer) -> Vec<Interval> {
+fn entry_bounds(earlier: &[Layer], layer: &Layer) -> Vec<Interval> {
     let (readout, block) = (&layer.readout, &layer.readout.block);
     let mut sites = vec![(f64::NEG_INFINITY, f64::INFINITY); block.input_sites()];
     for op in block.ops() {
@@ -65,11 +87,11 @@ fn entry_bounds(layer: &Layer) -> Vec<Interval> {
             }
         };
     }
-    let is_sign = matches!(block.ops(), [Op::Activation(only)] if only.builtin() == Some(Builtin::Sign));
+    let squares_to_one = is_sign(block) && !may_vanish(earlier);
     let bounds =
         |cell: usize| sites.get(cell / readout.inputs).copied().unwrap_or((block.pad_value(), block.pad_value()));
     let product = |a: usize, b: usize| match interval_product(bounds(a), bounds(b)) {
-        _ if a == b && is_sign && layer.limit.factor.row(a).norm_max() > 0.0 => (1.0, 1.0),
+        _ if a == b && squares_to_one && layer.limit.factor.row(a).norm_max() > 0.0 => (1.0, 1.0),
         (low, high) => (if a == b { low.max(0.0) } else { low }, high),
     };
     let rows = readout.rows();
@@ -80,6 +102,22 @@ fn entry_bounds(layer: &Layer) -> Vec<Interval> {
         (readout.scale * low, readout.scale * high)
     };
     (0..rows * rows).map(entry).collect()
+}
+
+/// Draws from the prior, some moved to either side of each site's zero. Nearly parallel sites differ in sign only on
+/// a sliver that plain draws miss.
+fn probing_normals(layer: &Layer) -> Mat<f64> {
+    let (factor, count) = (&layer.limit.factor, 4096 + 4 * layer.readout.cells);
+    let mut normals = Proposal::prior(layer.limit.rank()).draw(&mut stream(0, "span of the maps", 0), count).0;
+    for index in 0..(2 * factor.nrows()).min(count / 2) {
+        let (site, side) = (factor.row(index / 2), if index % 2 == 0 { 1e-7 } else { -1e-7 });
+        let length = site.norm_l2();
+        if length > 0.0 {
+            let along: f64 = site.iter().zip(normals.row(index).iter()).map(|(a, b)| a / length * b).sum();
+            (0..site.ncols()).for_each(|j| normals[(index, j)] += (side - along) * site[j] / length);
+        }
+    }
+    normals
 }
 
 /// Orthonormal rows that span the activated maps, and the share of a map's length that falls outside them.
@@ -95,7 +133,7 @@ fn map_span(layer: &Layer) -> Result<(Mat<f64>, f64), RateError> {
                 -1.0
             }
         }),
-        false => Proposal::prior(rank).draw(&mut stream(0, "span of the maps", 0), 4096 + 4 * readout.cells).0,
+        false => probing_normals(layer),
     };
     let maps = readout.maps(normals.as_ref(), layer.limit.factor.as_ref(), &mut Tape::default());
     let frame = crate::frame::Frame::of_features(maps.transpose(), RANK_TOLERANCE)?;
@@ -136,11 +174,10 @@ fn off_subspace(layer: &Layer, excess: MatRef<f64>) -> Result<(Mat<f64>, f64), R
 }
 
 /// The target less the bias, projected onto what the layer can reach; or why it cannot be reached.
-/// With `input_may_degenerate`, an earlier layer can lower the rank of the input kernel at a finite price.
 pub(crate) fn reachable_part(
+    earlier: &[Layer],
     layer: &Layer,
     target: MatRef<f64>,
-    input_may_degenerate: bool,
 ) -> Result<Result<Mat<f64>, String>, RateError> {
     let (block, rows) = (&layer.readout.block, target.nrows());
     let (excess, slack) = (shifted(target, -block.bias_var()), TOLERANCE * target.norm_l2());
@@ -151,7 +188,7 @@ pub(crate) fn reachable_part(
             "the target{less_bias} is not positive semidefinite: it has the eigenvalue {lowest:.3e}"
         )));
     }
-    for (index, (low, high)) in entry_bounds(layer).into_iter().enumerate() {
+    for (index, (low, high)) in entry_bounds(earlier, layer).into_iter().enumerate() {
         let (i, j, bias) = (index / rows, index % rows, block.bias_var());
         let at_open_end = excess[(i, j)] >= high && high > 0.0 && !may_be_flat(block);
         if !(low - slack..=high + slack).contains(&excess[(i, j)]) || (at_open_end && layer.limit_mean[(i, j)] < high) {
@@ -169,7 +206,7 @@ pub(crate) fn reachable_part(
         )));
     }
     let excess = excess - outside;
-    if !input_may_degenerate && !may_be_flat(block) && loses_rank(layer, &excess, target)? {
+    if !may_be_flat(block) && loses_rank(earlier, layer, &excess, target)? {
         return Ok(Err(format!(
             "the target{less_bias} is singular in a direction where every network has some variance"
         )));
@@ -177,13 +214,13 @@ pub(crate) fn reachable_part(
     Ok(Ok(excess))
 }
 
-fn loses_rank(layer: &Layer, excess: &Mat<f64>, target: MatRef<f64>) -> Result<bool, RateError> {
+fn loses_rank(earlier: &[Layer], layer: &Layer, excess: &Mat<f64>, target: MatRef<f64>) -> Result<bool, RateError> {
     let (limit, rows) = (&layer.limit_mean, excess.nrows());
     let vanishes = |i: usize| excess[(i, i)] <= 4.0 * f64::EPSILON * target[(i, i)];
     if (0..rows).any(|i| limit[(i, i)] > 0.0 && vanishes(i)) {
-        return Ok(true);
+        return Ok(!may_vanish(earlier));
     }
-    if !is_analytic(&layer.readout.block) {
+    if !is_analytic(&layer.readout.block) || earlier.iter().any(may_lose_rank) {
         return Ok(false);
     }
     // Both as correlations, so that a small variance is not taken for none.
@@ -195,8 +232,8 @@ fn loses_rank(layer: &Layer, excess: &Mat<f64>, target: MatRef<f64>) -> Result<b
 }
 
 /// Bounds on the event's statistic, over every kernel that the last layer can make.
-fn statistic_bounds(layer: &Layer, event: &Event) -> Interval {
-    let (rows, bias, bounds) = (layer.readout.rows(), layer.readout.bias(), entry_bounds(layer));
+fn statistic_bounds(earlier: &[Layer], layer: &Layer, event: &Event) -> Interval {
+    let (rows, bias, bounds) = (layer.readout.rows(), layer.readout.bias(), entry_bounds(earlier, layer));
     if event.statistic.is_linear() {
         let weights = event.statistic.gradient(layer.limit_mean.as_ref());
         let (mut low, mut high) = (0.0_f64, 0.0_f64);
@@ -226,12 +263,17 @@ fn statistic_bounds(layer: &Layer, event: &Event) -> Interval {
 
 /// Why no network makes the event happen, if that can be shown.
 pub(crate) fn impossibility(layers: &[Layer], event: &Event) -> Option<String> {
-    let (low, high) = statistic_bounds(layers.last()?, event);
+    let (last, earlier) = layers.split_last()?;
+    let (low, high) = statistic_bounds(earlier, last, event);
     let (edge, word) = if event.side == Side::Above { (high, "above") } else { (low, "below") };
     if !event.includes(edge) {
         return Some(format!("the statistic is never {word} {edge}"));
     }
     let on_edge = (edge - event.threshold).abs() <= 1e-14 * event.threshold.abs();
-    let attained = layers.iter().any(|layer| may_be_flat(&layer.readout.block));
+    let attained = match event.statistic.builtin() {
+        Some(BuiltinStatistic::Trace) => may_be_flat(&last.readout.block) || may_vanish(earlier),
+        Some(BuiltinStatistic::TopEigenvalue) if edge == 0.0 => may_vanish(layers),
+        _ => layers.iter().any(may_lose_rank),
+    };
     (on_edge && !attained).then(|| format!("the statistic comes near {edge} but never reaches it"))
 }

@@ -3,5 +3,6 @@
 mod cumulants;
 mod examples;
 mod kernels;
+mod reach;
 mod support;
 mod tails;
