@@ -117,7 +117,10 @@ impl Goal for MatchKernel {
         self.tilt = found.tilt;
         // Near the optimum of a concave function, the step not taken is worth what it promised.
         let value = found.value + if found.stop == Stop::Converged { found.shortfall } else { 0.0 };
-        Some(Attempt { tilted, value, stop: found.stop })
+        // At an optimum the value is the tilted law's own cost. If no sample lies towards the target, the value runs
+        // away instead, until every further step looks small beside it.
+        let ran_away = law.is_sampled() && found.stop == Stop::Converged && value > 1.0 + 2.0 * tilted.cost;
+        Some(Attempt { tilted, value, stop: if ran_away { Stop::OutOfSamples } else { found.stop } })
     }
 
     fn assess(&self, law: &mut dyn Law) -> Option<f64> {

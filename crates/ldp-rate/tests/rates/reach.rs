@@ -62,7 +62,10 @@ fn nearly_parallel_inputs_can_differ_in_sign() {
     };
     assert_eq!(rate(0.0).value, f64::INFINITY);
     // The share of channels whose signs differ is binomial.
-    let (found, differ) = (rate(4e-5), 4e-5 / std::f64::consts::PI);
+    let (found, differ) = (rate(4e-3), 4e-3 / std::f64::consts::PI);
     let truth = 0.1 * (0.1 / differ).ln() + 0.9 * (0.9 / (1.0 - differ)).ln();
-    assert!(found.unreachable.is_none() && (found.value - truth).abs() < 4.0 * found.std_error, "{found:?}");
+    assert!(found.doubts.is_empty() && (found.value - truth).abs() < 4.0 * found.std_error, "{found:?}");
+    // No sample falls on so thin a sliver, and the result must say that it is not the rate.
+    let unseen = rate(4e-5);
+    assert!(unseen.unreachable.is_none() && unseen.std_error.is_infinite() && !unseen.doubts.is_empty(), "{unseen:?}");
 }
