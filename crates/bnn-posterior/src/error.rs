@@ -44,6 +44,9 @@ pub enum PosteriorError {
     /// Inputs that do not fit the network.
     #[error(transparent)]
     Inputs(#[from] cnn_arch::InputsError),
+    /// The learnt kernel could not be found.
+    #[error(transparent)]
+    Rate(#[from] ldp_rate::RateError),
     /// A setting out of range.
     #[error("{0}")]
     Setting(String),

@@ -6,7 +6,7 @@ use cnn_arch::linalg::{self, Cholesky};
 use faer::{Mat, MatRef};
 
 use crate::{
-    Gaussian,
+    Gaussian, Score,
     error::{PosteriorError, check_count, check_finite},
 };
 
@@ -22,6 +22,8 @@ pub struct GpPosterior {
     factor: Cholesky,
     /// L⁻¹y, for A = LLᵀ.
     whitened: Mat<f64>,
+    targets: Mat<f64>,
+    noise_var: f64,
     jitter: f64,
 }
 
@@ -35,6 +37,18 @@ pub struct Prediction {
     pub variance: Vec<f64>,
 }
 
+/// Each training example as predicted from all the others.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct LeaveOneOut {
+    /// The noise-free output, with the rows of the targets.
+    pub prediction: Prediction,
+    /// The mean of (target − mean)² over all the target values. Its error treats the examples as independent.
+    pub mean_squared_error: Score,
+    /// The mean over the examples of the log density of all of an example's targets, noise included.
+    pub log_density: Score,
+}
+
 impl GpPosterior {
     /// Conditions on `targets`, which has a row for each row of `kernel` and a column for each channel.
     /// Only the kernel's lower triangle is used.
@@ -42,17 +56,11 @@ impl GpPosterior {
     /// # Errors
     /// If the sizes disagree, a value is not finite, or the kernel is far from positive semidefinite.
     pub fn fit(kernel: MatRef<'_, f64>, targets: MatRef<'_, f64>, noise: Gaussian) -> Result<Self, PosteriorError> {
-        check_count("kernel columns", kernel.nrows(), kernel.ncols())?;
-        check_count("rows of targets", kernel.nrows(), targets.nrows())?;
-        if targets.nrows() == 0 || targets.ncols() == 0 {
-            return Err(PosteriorError::Empty);
-        }
-        check_finite("the kernel", kernel)?;
-        check_finite("the array of targets", targets)?;
+        check_data(kernel, targets)?;
         let (factor, jitter) = factorise(kernel, noise.variance())?;
         let mut whitened = targets.to_owned();
         factor.solve_lower(whitened.as_mut());
-        Ok(Self { factor, whitened, jitter })
+        Ok(Self { factor, whitened, targets: targets.to_owned(), noise_var: noise.variance(), jitter })
     }
 
     /// What had to be added to the noise variance to factorise the kernel: 0 unless rounding swamped the noise.
@@ -85,6 +93,53 @@ impl GpPosterior {
         let variance = diagonal.iter().zip(explained).map(|(prior, explained)| (prior - explained).max(0.0)).collect();
         Ok(Prediction { mean, variance })
     }
+
+    /// Leaves out each example in turn, with all its `sites`, for the price of one triangular inverse.
+    ///
+    /// With B the example's block of A⁻¹, its targets given the others have covariance B⁻¹, and miss their mean by
+    /// B⁻¹ times the example's rows of A⁻¹y.
+    ///
+    /// # Errors
+    /// If `sites` does not divide the rows, or rounding has made a block indefinite.
+    pub fn leave_one_out(&self, sites: usize) -> Result<LeaveOneOut, PosteriorError> {
+        let (rows, channels) = self.targets.shape();
+        if rows.checked_rem(sites) != Some(0) {
+            return Err(PosteriorError::Setting(format!("{rows} rows do not make whole examples of {sites} sites")));
+        }
+        let (examples, inverse) = (rows / sites, self.factor.inverse_lower());
+        let mut prediction = Prediction { mean: self.targets.clone(), variance: vec![0.0; rows] };
+        let (mut squares, mut log_densities) = (Vec::new(), Vec::new());
+        for example in 0..examples {
+            let row = |site: usize| site * examples + example;
+            let own = Mat::from_fn(sites, rows, |site, i| inverse[(i, row(site))]);
+            let precision = Cholesky::new(linalg::gram(own.as_ref())).ok_or(PosteriorError::Indefinite(self.jitter))?;
+            let weights = linalg::product(own.as_ref(), self.whitened.as_ref());
+            let (residual, covariance) = (precision.solve(weights.as_ref()), precision.inverse());
+            for site in 0..sites {
+                prediction.variance[row(site)] = (covariance[(site, site)] - self.noise_var - self.jitter).max(0.0);
+                (0..channels).for_each(|channel| prediction.mean[(row(site), channel)] -= residual[(site, channel)]);
+            }
+            squares.push(residual.squared_norm_l2() / (sites * channels) as f64);
+            let normaliser = channels as f64 * (sites as f64 * TAU.ln() - precision.log_det());
+            log_densities.push(-0.5 * (linalg::inner(weights.as_ref(), residual.as_ref()) + normaliser));
+        }
+        Ok(LeaveOneOut {
+            prediction,
+            mean_squared_error: Score::mean(&squares),
+            log_density: Score::mean(&log_densities),
+        })
+    }
+}
+
+pub(crate) fn check_data(kernel: MatRef<'_, f64>, targets: MatRef<'_, f64>) -> Result<(), PosteriorError> {
+    check_count("kernel columns", kernel.nrows(), kernel.ncols())?;
+    check_count("rows of targets", kernel.nrows(), targets.nrows())?;
+    if targets.nrows() == 0 || targets.ncols() == 0 {
+        return Err(PosteriorError::Empty);
+    }
+    check_finite("the kernel", kernel)?;
+    check_finite("the array of targets", targets)?;
+    Ok(())
 }
 
 /// Factorises K + (`noise` + jitter)·Id, with no jitter if that works and otherwise the least of a tenfold ladder.
