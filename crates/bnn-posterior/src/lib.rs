@@ -17,17 +17,20 @@
 mod collapsed;
 mod error;
 mod gp;
+mod importance;
 mod likelihood;
 mod mean_field;
 mod noise;
 mod problem;
+mod psis;
 mod scores;
 mod smc;
 mod targets;
 
 pub use error::PosteriorError;
 pub use gp::{GpPosterior, LeaveOneOut, Prediction};
-pub use likelihood::{Gaussian, Likelihood};
+pub use importance::importance;
+pub use likelihood::{Bernoulli, Gaussian, Likelihood, Softmax, StudentT};
 pub use mean_field::{MeanField, mean_field};
 pub use noise::{NoiseEdge, NoiseFit, best_noise_var, best_scale_and_noise};
 pub use problem::{Draws, FinitePosterior, Problem, SamplerOptions};

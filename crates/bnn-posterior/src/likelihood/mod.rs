@@ -1,7 +1,12 @@
 //! How an observation depends on the network's output.
 
+mod classes;
+mod student;
+
 use std::f64::consts::TAU;
 
+pub use self::classes::{Bernoulli, Softmax};
+pub use self::student::StudentT;
 use crate::PosteriorError;
 
 /// The law of one example's target, given the network's outputs on that example.

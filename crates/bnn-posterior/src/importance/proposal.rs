@@ -1,0 +1,125 @@
+//! Numbered draws from the prior. Each has a stream of its own, so it can be made again instead of stored.
+
+use cnn_arch::support::{Stream, fill_normal, stream};
+use cnn_arch::{Batch, Network};
+use faer::Mat;
+
+use crate::collapsed::Collapsed;
+use crate::{PosteriorError, Problem};
+
+pub(super) struct Proposal<'a> {
+    problem: Problem<'a>,
+    seed: u64,
+    train: Batch<f64>,
+    test: Batch<f64>,
+    /// The targets and the noise variance, if the last layer is integrated out.
+    gaussian: Option<(Mat<f64>, f64)>,
+    /// The number of weights that are drawn.
+    pub dimension: usize,
+}
+
+/// One thread's working space.
+pub(super) struct Space {
+    weights: Vec<f64>,
+    on_train: Network<f64>,
+    on_test: Network<f64>,
+    example: Vec<f64>,
+}
+
+/// What one draw says of the test inputs.
+pub(super) struct Forecast {
+    /// The outputs' means, then any class probabilities.
+    pub values: Vec<f64>,
+    /// The variance that the last layer leaves in each value.
+    pub spreads: Vec<f64>,
+}
+
+/// From the network's layout to (example, channel, site).
+fn by_example(outputs: &[f64], examples: usize) -> Vec<f64> {
+    (0..examples).flat_map(|example| outputs[example..].iter().step_by(examples).copied()).collect()
+}
+
+impl<'a> Proposal<'a> {
+    pub fn new(problem: Problem<'a>, seed: u64) -> Self {
+        let (gaussian, last) = (problem.gaussian(), problem.arch.last_stage().parameters());
+        let dimension = if gaussian.is_some() { last.start } else { last.end };
+        let [train, test] = [problem.inputs, problem.test_inputs].map(|inputs| Batch::new(problem.arch, inputs));
+        Self { problem, seed, train, test, gaussian, dimension }
+    }
+
+    /// The multiply-adds in one draw's weight, roughly.
+    pub fn work(&self) -> f64 {
+        let (mut work, examples) = (2e4 + 60.0 * self.dimension as f64, self.train.count());
+        let mut size = 0.0;
+        for stage in self.problem.arch.stages() {
+            let (rows, columns) = ((stage.output().sites() * examples) as f64, stage.fan_in() as f64);
+            work += rows * (columns * (stage.channels() as f64 + 8.0) + 100.0 * stage.channels() as f64);
+            size = rows * columns * rows.min(columns);
+        }
+        work + if self.gaussian.is_some() { size } else { 0.0 }
+    }
+
+    /// The number of outputs over all the test inputs.
+    pub fn outputs(&self) -> usize {
+        self.test.count() * self.problem.arch.output().values()
+    }
+
+    pub fn space(&self) -> Space {
+        let network = Network::new(self.problem.arch);
+        Space { weights: vec![0.0; self.dimension], on_train: network.clone(), on_test: network, example: Vec::new() }
+    }
+
+    fn load(&self, space: &mut Space, draw: usize) {
+        fill_normal(&mut stream(self.seed, "importance", draw as u64), &mut space.weights);
+    }
+
+    /// The draw's log likelihood. NaN where the numbers break down.
+    pub fn log_weight(&self, space: &mut Space, draw: usize) -> f64 {
+        self.load(space, draw);
+        if let Some((targets, noise_var)) = &self.gaussian {
+            let fit =
+                Collapsed::new(space.on_train.features(&space.weights, &self.train), targets.as_ref(), *noise_var);
+            return fit.map_or(f64::NAN, |fit| fit.log_likelihood);
+        }
+        let (outputs, examples) = (space.on_train.forward(&space.weights, &self.train), self.train.count());
+        let one = |example: usize| {
+            space.example.clear();
+            space.example.extend(outputs[example..].iter().step_by(examples));
+            self.problem.likelihood.log_density(&space.example, self.problem.target(example))
+        };
+        (0..examples).map(one).sum()
+    }
+
+    pub fn forecast(&self, space: &mut Space, draw: usize) -> Result<Forecast, PosteriorError> {
+        self.load(space, draw);
+        let Some((targets, noise_var)) = &self.gaussian else {
+            let mut values = by_example(space.on_test.forward(&space.weights, &self.test), self.test.count());
+            let each = values.chunks_exact(self.problem.arch.output().values());
+            let probabilities: Vec<_> =
+                each.flat_map(|outputs| self.problem.likelihood.probabilities(outputs)).collect();
+            values.extend(probabilities);
+            return Ok(Forecast { spreads: vec![0.0; values.len()], values });
+        };
+        let fit = Collapsed::new(space.on_train.features(&space.weights, &self.train), targets.as_ref(), *noise_var);
+        let (mean, spread) =
+            fit.ok_or(PosteriorError::Breakdown)?.predict(space.on_test.features(&space.weights, &self.test));
+        let layout = self.problem.layout(self.problem.test_inputs);
+        Ok(Forecast {
+            values: layout.to_array(|row, channel| mean[(row, channel)]),
+            spreads: layout.to_array(|row, _| spread[row]),
+        })
+    }
+
+    /// The draw's test outputs and whole network, with a last layer from `rng` if it was integrated out.
+    pub fn complete(&self, space: &mut Space, draw: usize, rng: &mut Stream) -> Result<[Vec<f64>; 2], PosteriorError> {
+        self.load(space, draw);
+        let mut network = space.weights.clone();
+        if let Some((targets, noise_var)) = &self.gaussian {
+            let fit =
+                Collapsed::new(space.on_train.features(&space.weights, &self.train), targets.as_ref(), *noise_var);
+            let last = fit.ok_or(PosteriorError::Breakdown)?.draw(rng);
+            network.extend(last.col_iter().flat_map(|channel| channel.iter()));
+        }
+        Ok([by_example(space.on_test.forward(&network, &self.test), self.test.count()), network])
+    }
+}
