@@ -47,6 +47,15 @@ pub struct Args {
     /// How to find the posterior
     #[arg(long, value_enum)]
     method: Method,
+    /// Sample until the effective sample size reaches E [default: 2000]
+    #[arg(long, value_name = "E")]
+    target_ess: Option<f64>,
+    /// Stop after about S draws
+    #[arg(long, value_name = "S")]
+    draws: Option<usize>,
+    /// Stop after about this long
+    #[arg(long, value_name = "SECONDS", value_parser = crate::flags::positive_number)]
+    time_limit: Option<f64>,
     #[command(flatten)]
     input: InputArgs,
 }
@@ -56,6 +65,8 @@ pub struct Args {
 enum Method {
     /// The infinite-width network, conditioned exactly
     Gp,
+    /// The finite network, by tempering and gradient moves
+    Smc,
 }
 
 #[derive(Serialize)]
@@ -84,8 +95,32 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
     let arch = args.arch.load()?;
     let (inputs, test_inputs) = (args.input.read(&args.x, &arch)?, args.input.read(&args.x_test, &arch)?);
     let layout = layout(&arch, test_inputs.count());
-    require_gp_memory(&arch, inputs.count(), test_inputs.count())?;
     let training = read_training(args, &arch, inputs.count())?;
+    if let Method::Smc = args.method {
+        let targets = self::layout(&arch, inputs.count()).to_array(|row, channel| training.matrix[(row, channel)]);
+        let problem = bnn_posterior::Problem::new(&arch, &inputs, &targets, &noise, &test_inputs).blame("--y")?;
+        let mut options = bnn_posterior::SamplerOptions::default();
+        options.seed = session.seed;
+        options.target_ess = args.target_ess.unwrap_or(options.target_ess);
+        options.most_draws = args.draws;
+        options.time_limit = args.time_limit.map(std::time::Duration::try_from_secs_f64).transpose()?;
+        let found = bnn_posterior::smc(problem, options, &session.progress("smc"))?;
+        let shape = [&[layout.examples], &training.each[..]].concat();
+        let fields = serde_json::json!({
+            "mean": json::nested(&found.mean, &shape),
+            "mean_std_error": json::nested(&found.mean_std_error, &shape),
+            "variance": json::nested(&found.variance, &shape),
+            "variance_std_error": json::nested(&found.variance_std_error, &shape),
+            "log_evidence": found.log_evidence,
+            "log_evidence_std_error": found.log_evidence_std_error,
+            "ess": found.ess,
+            "r_hat": found.r_hat,
+            "draws": found.draws,
+            "converged": found.converged,
+        });
+        return Ok(Outcome::new(format!("{fields:#}"), &fields)?.with_warnings(found.warnings));
+    }
+    require_gp_memory(&arch, inputs.count(), test_inputs.count())?;
     let read_labels = |path: &PathBuf| Labels::from_array(&Array::read(path)?, layout.examples, layout.channels);
     let test_labels = args.y_test.as_ref().map(read_labels).transpose()?;
 
