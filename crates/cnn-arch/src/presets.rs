@@ -28,7 +28,17 @@ macro_rules! presets {
 
 /// Every preset.
 pub fn presets() -> &'static [Preset] {
-    presets!["circular-1d", "pooled-1d", "zero-pad-2d", "dense", "myrtle5", "myrtle10", "digits"]
+    presets![
+        "circular-1d",
+        "pooled-1d",
+        "zero-pad-2d",
+        "dense",
+        "myrtle5",
+        "myrtle10",
+        "digits",
+        "langford-caruana",
+        "fashion"
+    ]
 }
 
 impl Architecture {

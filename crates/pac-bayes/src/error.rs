@@ -56,6 +56,12 @@ pub enum CertifyError {
     /// Stored parameters that describe no posterior, for the stated reason.
     #[error("the stored posterior is damaged: {0}")]
     Parameters(&'static str),
+    /// A request that makes no sense.
+    #[error("{0}")]
+    Setting(String),
+    /// Inputs that do not fit the network.
+    #[error(transparent)]
+    Inputs(#[from] cnn_arch::InputsError),
     /// The monitor asked to stop.
     #[error(transparent)]
     Cancelled(#[from] cnn_arch::Cancelled),

@@ -17,16 +17,27 @@
 //! ```
 
 mod bound;
+mod certificate;
 mod error;
+mod examples;
 mod gp;
 mod guarantee;
 mod kl;
 mod lbfgs;
 mod sampled;
+mod train;
+mod weights;
 
 pub use bound::{Bound, BoundForm, Delta};
+pub use certificate::{
+    Certificate, Certified, Claim, HoldOut, LimitKernel, Method, Posterior, Predictions, ProcessPosterior, Request,
+    TestErrors, Verification, certify,
+};
 pub use error::CertifyError;
+pub use examples::Examples;
 pub use gp::{GpCertificate, GpClassifier, GpParameters, WHITE_NOISE_GRID, certify_gp};
 pub use guarantee::{DeltaSplit, Guarantee, Settings};
 pub use kl::{bernoulli_kl, kl_inverse};
 pub use sampled::{StochasticClassifier, certify_sampled};
+pub use train::{Optimiser, Training, classify, effective_scales, train};
+pub use weights::WeightPosterior;

@@ -155,9 +155,20 @@ impl GpClassifier {
     /// If the sizes disagree, a class is out of range, or a kernel entry is not finite.
     pub fn test_error(&self, cross: MatRef<'_, f64>, diagonal: &[f64], classes: &[usize]) -> Result<f64, CertifyError> {
         let outputs = self.parameters.outputs;
+        check_classes(classes, cross.ncols(), outputs)?;
+        let (means, variances) = self.marginals(cross, diagonal)?;
+        Ok(ErrorRule::certified(outputs).errors(means.as_ref(), &variances, classes).rate)
+    }
+
+    /// Q's means at other examples, a row for each, and its variance at each.
+    pub(crate) fn marginals(
+        &self,
+        cross: MatRef<'_, f64>,
+        diagonal: &[f64],
+    ) -> Result<(Mat<f64>, Vec<f64>), CertifyError> {
+        let outputs = self.parameters.outputs;
         check_count("rows in the cross kernel", self.modes.len(), cross.nrows())?;
         check_count("test variances", cross.ncols(), diagonal.len())?;
-        check_classes(classes, cross.ncols(), outputs)?;
         if !cross.is_all_finite() || !diagonal.iter().all(|variance| variance.is_finite()) {
             return Err(CertifyError::Kernel("it is not finite on the test inputs; scale them down"));
         }
@@ -169,8 +180,7 @@ impl GpClassifier {
             let explained: f64 = along.map(|(p, mode)| p * p * (1.0 - mode.shrink) / mode.prior).sum();
             (prior - explained).max(0.0) + self.white_noise()
         };
-        let variances: Vec<f64> = diagonal.iter().enumerate().map(variance).collect();
-        Ok(ErrorRule::certified(outputs).errors(means.as_ref(), &variances, classes).rate)
+        Ok((means, diagonal.iter().enumerate().map(variance).collect()))
     }
 }
 
@@ -178,7 +188,7 @@ fn delta_split(settings: &Settings) -> DeltaSplit {
     DeltaSplit::new(settings, 1.0 / WHITE_NOISE_GRID.len() as f64, 0.0)
 }
 
-fn check_classes(classes: &[usize], examples: usize, outputs: usize) -> Result<(), CertifyError> {
+pub(crate) fn check_classes(classes: &[usize], examples: usize, outputs: usize) -> Result<(), CertifyError> {
     check_count("labels", examples, classes.len())?;
     if examples == 0 || outputs == 0 {
         return Err(CertifyError::Empty(if examples == 0 { "examples" } else { "output channels" }));

@@ -1,0 +1,242 @@
+//! A certificate: everything needed to recompute a bound, and to run the classifier that it is about.
+
+mod family;
+mod process;
+mod using;
+
+use std::num::NonZeroU64;
+
+use cnn_arch::{Architecture, Monitor};
+use serde::{Deserialize, Serialize};
+
+pub use self::family::LimitKernel;
+pub(crate) use self::family::{Classified, Context, Family};
+pub use self::process::ProcessPosterior;
+pub use self::using::{Predictions, TestErrors, Verification};
+use crate::train::{classify, error_rate, train};
+use crate::weights::{WeightPosterior, optimized, sensitivity};
+use crate::{CertifyError, Examples, Guarantee, Settings, Training, kl_inverse};
+
+/// A family of priors and posteriors, and a way to find a good posterior in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Method {
+    /// Langford and Caruana's: train, then give each weight the noise that it can bear.
+    Sensitivity,
+    /// Descent on the bound, over every weight's mean and deviation.
+    Optimized,
+    /// Fixed hidden stages, and a Gaussian last layer.
+    LastLayer,
+    /// The infinite-width network.
+    Gp,
+    /// A mixture over draws of the hidden stages, each with a Gaussian last layer.
+    Importance,
+}
+
+/// What to certify, and how. Start from [`Request::new`] and change fields.
+/// All but `start` and `training` must be fixed before the certified examples are seen.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Request {
+    /// The method.
+    pub method: Method,
+    /// δ, the count of tries, and the form of the bound.
+    pub settings: Settings,
+    /// The seed. It is part of the prior.
+    pub seed: u64,
+    /// The share of the examples that may shape the prior, for `Optimized` and `LastLayer`.
+    pub prior_fraction: f64,
+    /// The size of `Importance`'s mixture. `None` picks one from the size of the network.
+    pub prior_draws: Option<usize>,
+    /// The Monte Carlo trials for the empirical error. `None` picks enough for a small slack.
+    pub draws: Option<NonZeroU64>,
+    /// A trained network in standard form, for `Sensitivity` or `Optimized` to start Q from. It never enters the prior.
+    pub start: Option<Vec<f64>>,
+    /// How networks are trained.
+    pub training: Training,
+}
+
+impl Request {
+    /// A method with its defaults.
+    pub fn new(method: Method, settings: Settings, seed: u64) -> Self {
+        Self {
+            method,
+            settings,
+            seed,
+            prior_fraction: 0.0,
+            prior_draws: None,
+            draws: None,
+            start: None,
+            training: Training::default(),
+        }
+    }
+
+    fn check(&self, arch: &Architecture) -> Result<(), CertifyError> {
+        let refuse = |problem: &str| Err(CertifyError::Setting(problem.into()));
+        if self.prior_fraction != 0.0 && !matches!(self.method, Method::Optimized | Method::LastLayer) {
+            return refuse(
+                "only the optimized and last-layer methods can learn a prior; leave the prior fraction at 0",
+            );
+        }
+        if self.prior_draws.is_some() && self.method != Method::Importance {
+            return refuse("only the importance method has a mixture of prior draws");
+        }
+        match &self.start {
+            Some(_) if !matches!(self.method, Method::Sensitivity | Method::Optimized) => {
+                refuse("only the sensitivity and optimized methods start from given weights")
+            }
+            Some(start) if !start.iter().all(|weight| weight.is_finite()) => {
+                refuse("the starting weights must be finite")
+            }
+            Some(start) => crate::error::check_count("weights", arch.parameter_count(), start.len()),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Q, with whatever picks P out of its grid.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Posterior {
+    /// From `Sensitivity` or `Optimized`.
+    Weights(WeightPosterior),
+    /// From `Gp`.
+    Process(ProcessPosterior),
+}
+
+impl Posterior {
+    fn family(&self) -> &dyn Family {
+        match self {
+            Self::Weights(posterior) => posterior,
+            Self::Process(posterior) => posterior,
+        }
+    }
+}
+
+/// The figures that a certificate states. [`Certificate::verify`] trusts none of them.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Claim {
+    /// The bound on the stochastic classifier's true error.
+    pub bound: f64,
+    /// The upper bound on its empirical error.
+    pub empirical_error: f64,
+    /// KL(Q‖P).
+    pub kl: f64,
+    /// The number of certified examples.
+    pub m: u64,
+    /// P's weight in the method's grid of priors.
+    pub prior_weight: f64,
+    /// The share of δ that covers the Monte Carlo trials.
+    pub monte_carlo_share: f64,
+}
+
+impl Claim {
+    fn of(Guarantee { bound, delta, .. }: &Guarantee) -> Self {
+        let (prior_weight, monte_carlo_share) = (delta.prior_weight, delta.monte_carlo_share);
+        Self {
+            bound: bound.value,
+            empirical_error: bound.empirical_error,
+            kl: bound.kl,
+            m: bound.m,
+            prior_weight,
+            monte_carlo_share,
+        }
+    }
+}
+
+/// A stochastic classifier and a claim about its error, in a form that can be stored and checked by someone else.
+/// Keep the architecture with it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Certificate {
+    /// How the posterior was found.
+    pub method: Method,
+    /// The figures.
+    pub claim: Claim,
+    /// δ, the count of tries, and the form of the bound.
+    pub settings: Settings,
+    /// The seed of the prior and of the split.
+    pub seed: u64,
+    /// The share of the examples that shaped the prior.
+    pub prior_fraction: f64,
+    /// The Monte Carlo trials behind the empirical error, unless it was computed.
+    pub draws: Option<NonZeroU64>,
+    /// [`Examples::fingerprint`] of all the examples.
+    pub data_sha256: String,
+    /// The classifier.
+    pub posterior: Posterior,
+}
+
+/// The plain test-set bound on the network at the centre of a learnt prior, from the same split.
+/// It spends its own δ: to quote the smaller of this and the certificate, halve δ.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct HoldOut {
+    /// That network's error on the certified examples.
+    pub error: f64,
+    /// The bound on its true error.
+    pub bound: f64,
+}
+
+/// What [`certify`] found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Certified {
+    /// What to store.
+    pub certificate: Certificate,
+    /// The bound, term by term.
+    pub guarantee: Guarantee,
+    /// For a learnt prior.
+    pub hold_out: Option<HoldOut>,
+}
+
+fn hold_out(arch: &Architecture, weights: &[f64], examples: &Examples, settings: &Settings) -> HoldOut {
+    let error = error_rate(&classify(arch, weights, &examples.inputs), &examples.classes);
+    let nats = (settings.tries.get() as f64).ln() - settings.delta.get().ln();
+    HoldOut { error, bound: kl_inverse(error, nats / examples.count() as f64) }
+}
+
+/// Finds a stochastic classifier with a low bound, and certifies it. Only [`Method::Gp`] needs the `kernel`.
+///
+/// # Errors
+/// If the request or the examples do not suit the method or the network, or the monitor cancels.
+pub fn certify(
+    arch: &Architecture,
+    examples: &Examples,
+    request: &Request,
+    kernel: Option<&dyn LimitKernel>,
+    monitor: &dyn Monitor,
+) -> Result<Certified, CertifyError> {
+    examples.check(arch)?;
+    request.check(arch)?;
+    let Request { method, settings, seed, prior_fraction, .. } = *request;
+    let (for_prior, certified) = examples.split(prior_fraction, seed)?;
+    settings.form.check(certified.count() as u64)?;
+    let mut context = Context { arch, kernel, settings, seed, draws: None };
+    // The prior is trained from scratch, with a length that depends on the count of its own examples alone.
+    let learn = |examples: Examples| train(arch, &examples, None, (request.training, seed), &mut |_, _| {}, monitor);
+    let learnt = for_prior.map(learn).transpose()?;
+    let hold_out = learnt.as_ref().map(|weights| hold_out(arch, weights, &certified, &settings));
+    let (posterior, known) = match method {
+        Method::Sensitivity => (Posterior::Weights(sensitivity(&context, &certified, request, monitor)?), None),
+        Method::Optimized => (Posterior::Weights(optimized(&context, &certified, learnt, request, monitor)?), None),
+        Method::Gp => {
+            let (posterior, guarantee) = ProcessPosterior::tuned(&context, &certified, monitor)?;
+            (Posterior::Process(posterior), Some(guarantee))
+        }
+        Method::LastLayer | Method::Importance => {
+            return Err(CertifyError::Setting("this method is not available".into()));
+        }
+    };
+    posterior.family().check(arch)?;
+    context.draws = posterior.family().default_draws(arch).map(|default| request.draws.unwrap_or(default));
+    let guarantee = known.map_or_else(|| posterior.family().guarantee(&context, &certified, monitor), Ok)?;
+    let (claim, draws, data_sha256) = (Claim::of(&guarantee), context.draws, examples.fingerprint());
+    let certificate = Certificate { method, claim, settings, seed, prior_fraction, draws, data_sha256, posterior };
+    Ok(Certified { certificate, guarantee, hold_out })
+}

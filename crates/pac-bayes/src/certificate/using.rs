@@ -1,0 +1,184 @@
+//! Checking a certificate, and running its classifier.
+
+use cnn_arch::{Architecture, Inputs, Monitor};
+use serde::Serialize;
+
+use super::{Certificate, Claim, Classified, Context, LimitKernel};
+use crate::examples::{check_classifier, decide};
+use crate::train::error_rate;
+use crate::{CertifyError, Examples, Guarantee};
+
+/// The draws from Q behind a vote or a test error.
+const VOTERS: usize = 301;
+/// How far a recomputed figure may lie from the stated one, relative to its size: rounding on another processor.
+const AGREEMENT: f64 = 1e-8;
+
+/// The outcome of recomputing a certificate.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Verification {
+    /// The bound as recomputed. `None` if the data are not those that were certified.
+    pub guarantee: Option<Guarantee>,
+    /// Each way in which the certificate does not hold up. It is valid only if there are none.
+    pub problems: Vec<String>,
+    /// What no recomputation can check.
+    pub taken_on_trust: Vec<String>,
+}
+
+/// The classes that a certificate's classifiers give. `None` is a tie or a NaN.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Predictions {
+    /// By a fresh draw from Q for each input: the classifier that the bound is about.
+    pub stochastic: Vec<Option<usize>>,
+    /// By the commonest class over many draws. The exact vote errs at most twice the bound.
+    pub vote: Vec<Option<usize>>,
+    /// By the mean network, which has no guarantee.
+    pub mean: Vec<Option<usize>>,
+}
+
+/// Errors on examples that played no part in the certificate.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct TestErrors {
+    /// Of the stochastic classifier.
+    pub stochastic: f64,
+    /// The standard error of that as an estimate of the true error, from both the draws and the examples.
+    pub stochastic_std_error: f64,
+    /// Of the majority vote.
+    pub vote: f64,
+    /// Of the mean network.
+    pub mean: f64,
+}
+
+fn vote(classified: &Classified, arch: &Architecture) -> Vec<Option<usize>> {
+    let of_input = |input: usize| {
+        let mut counts = vec![0.0; arch.output().channels.max(2)];
+        classified.draws.iter().filter_map(|draw| draw[input]).for_each(|class| counts[class] += 1.0);
+        decide(counts)
+    };
+    (0..classified.mean.len()).map(of_input).collect()
+}
+
+fn mean_and_its_variance(values: &[f64]) -> (f64, f64) {
+    let count = values.len() as f64;
+    let mean = values.iter().sum::<f64>() / count;
+    (mean, values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count * (count - 1.0).max(1.0)))
+}
+
+impl Certificate {
+    fn context<'a>(
+        &self,
+        arch: &'a Architecture,
+        kernel: Option<&'a dyn LimitKernel>,
+    ) -> Result<Context<'a>, CertifyError> {
+        self.posterior.family().check(arch)?;
+        Ok(Context { arch, kernel, settings: self.settings, seed: self.seed, draws: self.draws })
+    }
+
+    /// Recomputes the bound without training, from the architecture, the seed, the stored Q and the examples.
+    ///
+    /// # Errors
+    /// If the certificate is too damaged to describe a classifier, the examples do not fit, or the monitor cancels.
+    pub fn verify(
+        &self,
+        arch: &Architecture,
+        examples: &Examples,
+        kernel: Option<&dyn LimitKernel>,
+        monitor: &dyn Monitor,
+    ) -> Result<Verification, CertifyError> {
+        examples.check(arch)?;
+        let (context, family) = (self.context(arch, kernel)?, self.posterior.family());
+        let mut found = Verification { guarantee: None, problems: Vec::new(), taken_on_trust: Vec::new() };
+        found.taken_on_trust.push("the examples are independent draws from the distribution of interest".into());
+        let tries = self.settings.tries;
+        found
+            .taken_on_trust
+            .push(format!("no more than {tries} choices of architecture, scaling and seed were tried on them"));
+        match (family.learnt_network(arch).is_some(), self.prior_fraction != 0.0) {
+            (true, true) => found.taken_on_trust.push("the learnt prior saw only its own share of the examples".into()),
+            (true, false) => {
+                found.problems.push("it has a stored prior, though no examples were set aside to learn one".into())
+            }
+            (false, _) => {}
+        }
+        if examples.fingerprint() != self.data_sha256 {
+            found.problems.push("the data are not those that were certified: their SHA-256 differs".into());
+        }
+        if !found.problems.is_empty() {
+            return Ok(found);
+        }
+        let guarantee = match family.guarantee(&context, &examples.split(self.prior_fraction, self.seed)?.1, monitor) {
+            Err(damage @ CertifyError::Parameters(_)) => {
+                found.problems.push(damage.to_string());
+                return Ok(found);
+            }
+            other => other?,
+        };
+        let (stated, true_claim) = (self.claim, Claim::of(&guarantee));
+        let figures = |claim: Claim| {
+            [claim.bound, claim.empirical_error, claim.kl, claim.m as f64, claim.prior_weight, claim.monte_carlo_share]
+        };
+        let names = ["bound", "empirical error", "KL", "count of examples", "prior weight", "Monte Carlo share"];
+        for ((name, stated), recomputed) in names.into_iter().zip(figures(stated)).zip(figures(true_claim)) {
+            let agrees = (stated - recomputed).abs() <= AGREEMENT * recomputed.abs() + 1e-12 && recomputed.is_finite();
+            if !agrees {
+                found.problems.push(format!("it states the {name} as {stated}, but recomputing gives {recomputed}"));
+            }
+        }
+        Ok(Verification { guarantee: Some(guarantee), ..found })
+    }
+
+    /// Runs the certified classifier, its majority vote and its mean network.
+    ///
+    /// # Errors
+    /// If the certificate is damaged, the inputs do not fit, or the monitor cancels.
+    pub fn predict(
+        &self,
+        arch: &Architecture,
+        inputs: &Inputs,
+        seed: u64,
+        kernel: Option<&dyn LimitKernel>,
+        monitor: &dyn Monitor,
+    ) -> Result<Predictions, CertifyError> {
+        check_classifier(arch, inputs)?;
+        let (context, family) = (self.context(arch, kernel)?, self.posterior.family());
+        let classified = family.classify(&context, inputs, VOTERS, seed, monitor)?;
+        let stochastic = family.classify_afresh(&context, inputs, seed, monitor)?;
+        Ok(Predictions { stochastic, vote: vote(&classified, arch), mean: classified.mean })
+    }
+
+    /// The errors of those three on other examples.
+    ///
+    /// # Errors
+    /// If the certificate is damaged, the examples do not fit, or the monitor cancels.
+    pub fn test(
+        &self,
+        arch: &Architecture,
+        examples: &Examples,
+        kernel: Option<&dyn LimitKernel>,
+        monitor: &dyn Monitor,
+    ) -> Result<TestErrors, CertifyError> {
+        examples.check(arch)?;
+        let classified = self.posterior.family().classify(
+            &self.context(arch, kernel)?,
+            &examples.inputs,
+            VOTERS,
+            self.seed,
+            monitor,
+        )?;
+        let Classified { draws, mean } = &classified;
+        let by_draw: Vec<f64> = draws.iter().map(|draw| error_rate(draw, &examples.classes)).collect();
+        let of_example = |(i, &class): (usize, &usize)| {
+            draws.iter().filter(|draw| draw[i] != Some(class)).count() as f64 / draws.len() as f64
+        };
+        let by_example: Vec<f64> = examples.classes.iter().enumerate().map(of_example).collect();
+        let (stochastic, from_draws) = mean_and_its_variance(&by_draw);
+        Ok(TestErrors {
+            stochastic,
+            stochastic_std_error: (from_draws + mean_and_its_variance(&by_example).1).sqrt(),
+            vote: error_rate(&vote(&classified, arch), &examples.classes),
+            mean: error_rate(mean, &examples.classes),
+        })
+    }
+}
