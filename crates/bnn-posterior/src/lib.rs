@@ -14,6 +14,8 @@
 //! # Ok::<(), bnn_posterior::PosteriorError>(())
 //! ```
 
+#[cfg(test)]
+mod calibration_tests;
 mod collapsed;
 mod error;
 mod gp;

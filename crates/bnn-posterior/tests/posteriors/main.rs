@@ -1,5 +1,8 @@
 //! The GP posterior and its likelihood, against closed forms.
 
+mod likelihoods;
+mod samplers;
+
 use std::f64::consts::TAU;
 
 use bnn_posterior::{
