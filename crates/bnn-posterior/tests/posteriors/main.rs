@@ -1,6 +1,7 @@
 //! The GP posterior and its likelihood, against closed forms.
 
 mod likelihoods;
+mod model_checks;
 mod samplers;
 
 use std::f64::consts::TAU;

@@ -1,5 +1,6 @@
 //! The architecture format, the finite network, Gaussian moments and linear algebra, against independent truths.
 
+mod backward;
 mod format;
 mod forward;
 mod linalg;
