@@ -21,6 +21,10 @@ const COUNTED_ENTRIES: usize = 10_000_000;
 /// For tail probabilities, the most rows in all the hidden stages' kernels together, and the most such stages.
 const TAIL_ROWS: usize = 200;
 const TAIL_DEPTH: usize = 6;
+/// The widths at which the posterior is sampled, and the multiply-adds for one gradient at each of them, in all.
+/// A run takes some thousands of gradients.
+const SAMPLED_WIDTHS: [usize; 4] = [2, 8, 32, 128];
+const GRADIENT_WORK: f64 = 4.5e7;
 /// The inputs on which finite networks are simulated.
 pub const SIMULATED_INPUTS: usize = 3;
 
@@ -60,6 +64,35 @@ pub fn tail_inputs(arch: &Architecture) -> Result<usize> {
         arch.hidden_stages().len()
     );
     Ok((TAIL_ROWS / rows).min(2))
+}
+
+/// The network at each width whose posterior on this many inputs there is time to sample.
+pub fn sampled_networks(arch: &Architecture, inputs: usize) -> Result<Vec<Architecture>> {
+    let (mut networks, mut work) = (Vec::new(), 0.0);
+    for width in SAMPLED_WIDTHS {
+        let network = arch.with_width(width)?;
+        work += work_per_gradient(&network, inputs as f64);
+        if work > GRADIENT_WORK {
+            break;
+        }
+        networks.push(network);
+    }
+    ensure!(
+        networks.len() >= 2,
+        "sampling this network's posterior at two widths takes too long; `bnn posterior --method smc` does it at one"
+    );
+    Ok(networks)
+}
+
+fn work_per_gradient(arch: &Architecture, inputs: f64) -> f64 {
+    let stage_work = |stage: &Stage| {
+        let products = (stage.output().sites() * stage.fan_in()) as f64 * (2 * stage.channels() + 8) as f64;
+        let cells = (stage.block().input_sites() * stage.input_channels()) as f64;
+        inputs * (products + cells * if stage.block().is_homogeneous() { 25.0 } else { 500.0 })
+    };
+    // The last stage is integrated out, by factorising the smaller of its two Gram matrices.
+    let (rows, columns) = (arch.output().sites() as f64 * inputs, arch.last_stage().fan_in() as f64);
+    arch.stages().iter().map(stage_work).sum::<f64>() + 3.0 * rows * columns * rows.min(columns)
 }
 
 fn work_per_draw(arch: &Architecture, inputs: usize) -> f64 {

@@ -1,6 +1,7 @@
 //! The main job: one [`Study`] of a network on a data set, and the sections that are computed from it.
 
 mod budget;
+mod calibration;
 mod dataset;
 mod process;
 mod sections;
@@ -12,7 +13,7 @@ use pac_bayes::Settings;
 
 use dataset::Answers;
 pub use dataset::{Dataset, MIN_EXAMPLES, Task};
-use sections::{Certificate, Classification, FiniteWidth, Kernel, Overview, Rates, Regression, Tails};
+use sections::{Certificate, Classification, FinitePosterior, FiniteWidth, Kernel, Overview, Rates, Regression, Tails};
 pub use study::Study;
 
 use crate::report::Report;
@@ -32,5 +33,6 @@ pub fn report(title: String, study: &Study, certificate: &Settings) -> Result<Re
         }
         Answers::Targets(targets) => report.add(&Regression::of(study, targets)?)?,
     }
+    report.add_if_possible(FinitePosterior::of(study))?;
     Ok(report)
 }

@@ -1,5 +1,6 @@
 //! Estimates that carry their errors.
 
+use bnn_posterior::Score;
 use serde::Serialize;
 
 use crate::report::{Point, short};
@@ -16,10 +17,7 @@ pub struct Estimate {
 impl Estimate {
     /// The mean of two or more independent samples.
     pub fn mean(samples: &[f64]) -> Self {
-        let count = samples.len() as f64;
-        let value = samples.iter().sum::<f64>() / count;
-        let variance = samples.iter().map(|sample| (sample - value).powi(2)).sum::<f64>() / (count - 1.0);
-        Self { value, std_error: (variance / count).sqrt() }
+        Score::mean(samples).into()
     }
 
     /// The root of the mean of `squares`, with its error by the delta method.
@@ -41,28 +39,15 @@ impl std::fmt::Display for Estimate {
     }
 }
 
-/// Wilson's 95% interval for a share, which stays honest when there are no failures.
-pub fn share_interval(successes: usize, trials: usize) -> [f64; 2] {
-    let (successes, trials, z2) = (successes as f64, trials as f64, Z_95 * Z_95);
-    let half_width = Z_95 * (successes * (trials - successes) / trials + z2 / 4.0).sqrt();
-    [-half_width, half_width].map(|offset| ((successes + z2 / 2.0 + offset) / (trials + z2)).clamp(0.0, 1.0))
+impl From<Score> for Estimate {
+    fn from(Score { value, std_error }: Score) -> Self {
+        Self { value, std_error }
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn the_ends_of_the_interval_solve_the_score_equation() {
-        for (successes, trials) in [(0, 20), (7, 30), (360, 360)] {
-            let [low, high] = share_interval(successes, trials);
-            assert!(low < high);
-            for end in [low, high] {
-                let gap = successes as f64 / trials as f64 - end;
-                assert!((gap * gap - Z_95 * Z_95 * end * (1.0 - end) / trials as f64).abs() < 1e-14);
-            }
-        }
-    }
 
     #[test]
     fn a_mean_has_the_textbook_standard_error() {

@@ -1,13 +1,13 @@
 //! What the infinite-width network predicts for the test examples' classes.
 
 use anyhow::Result;
-use bnn_posterior::{class_targets, predicted_classes};
+use bnn_posterior::{ClassScores, class_targets};
 use maud::{Markup, html};
 use serde::Serialize;
 
 use crate::analyze::Study;
+use crate::analyze::calibration::{Calibration, class_probabilities};
 use crate::analyze::process::{self, Fit};
-use crate::analyze::statistics::share_interval;
 use crate::data::Labels;
 use crate::report::{Plot, Point, Scale, Section, figure, percent, short, table};
 
@@ -22,6 +22,8 @@ pub struct Classification {
     accuracy_interval_95: [f64; 2],
     /// The test accuracy of always answering the training examples' commonest class.
     baseline_accuracy: f64,
+    #[serde(flatten)]
+    calibration: Calibration,
     examples: Vec<Example>,
 }
 
@@ -47,7 +49,7 @@ impl Classification {
         let channels = study.arch.output().channels;
         let (train, test) = (&labels.classes[study.train()], &labels.classes[study.test()]);
         let (fit, prediction) = process::predict(study, class_targets(train, channels)?.as_ref())?;
-        let predicted = predicted_classes(prediction.mean.as_ref());
+        let scored = ClassScores::of(&class_probabilities(&prediction, fit.noise_var + fit.jitter), channels, test)?;
         let example = |(i, &class): (usize, &usize)| {
             let (scores, variance) = (prediction.mean.row(i), prediction.variance[i]);
             let (margin, margin_variance) = if channels == 1 {
@@ -56,7 +58,7 @@ impl Classification {
                 let rival = (0..channels).filter(|&c| c != class).map(|c| scores[c]).fold(f64::MIN, f64::max);
                 (scores[class] - rival, 2.0 * variance)
             };
-            let (label, predicted) = (labels.label(class), labels.label(predicted[i]));
+            let (label, predicted) = (labels.label(class), labels.label(scored.predicted[i]));
             Example {
                 row: study.rows[study.test().start + i],
                 label,
@@ -67,13 +69,13 @@ impl Classification {
         };
         let examples: Vec<Example> = test.iter().enumerate().map(example).collect();
 
-        let right = examples.iter().filter(|example| example.is_right()).count();
         let count_in = |classes: &[usize], class: usize| classes.iter().filter(|&&c| c == class).count();
         let commonest = (0..labels.count).max_by_key(|&class| count_in(train, class)).unwrap_or(0);
         Ok(Self {
             fit,
-            accuracy: right as f64 / test.len() as f64,
-            accuracy_interval_95: share_interval(right, test.len()),
+            accuracy: scored.accuracy.value,
+            accuracy_interval_95: scored.accuracy_interval_95,
+            calibration: Calibration::of(&scored),
             baseline_accuracy: count_in(test, commonest) as f64 / test.len() as f64,
             examples,
         })
@@ -118,8 +120,10 @@ impl Section for Classification {
                 ") of greatest evidence on the training examples. "
                 "It predicts the class with the largest posterior mean."
             }
+            (self.calibration.describe())
             div.figures {
                 (figure(plot.render()?, "How far the true class's output leads its best rival. Bars span two posterior standard deviations on each side."))
+                (self.calibration.figure()?)
                 (figure(table(["row", "label", "predicted", "margin"], hardest), "The hardest test examples, with one posterior standard deviation. Rows count from 0."))
             }
         })

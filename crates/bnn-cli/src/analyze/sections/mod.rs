@@ -2,6 +2,7 @@
 
 mod certificate;
 mod classification;
+mod finite_posterior;
 mod finite_width;
 mod kernel;
 mod overview;
@@ -11,6 +12,7 @@ mod tails;
 
 pub use certificate::Certificate;
 pub use classification::Classification;
+pub use finite_posterior::FinitePosterior;
 pub use finite_width::FiniteWidth;
 pub use kernel::Kernel;
 pub use overview::Overview;
