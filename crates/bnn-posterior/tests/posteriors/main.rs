@@ -3,6 +3,7 @@
 mod likelihoods;
 mod model_checks;
 mod samplers;
+mod wide_networks;
 
 use std::f64::consts::TAU;
 
