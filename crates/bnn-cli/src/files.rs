@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use tempfile::NamedTempFile;
 
 use crate::error::{Blame, refuse};
+use crate::interrupt;
 
 /// A place where a file can be written, checked before the work starts.
 pub struct OutputFile {
@@ -54,6 +55,7 @@ impl OutputFile {
 
     /// Writes beside the destination, then renames, so that a failure leaves any earlier file as it was.
     pub fn write(&self, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        interrupt::check()?;
         let fill = |file: &fs::File| {
             let mut writer = BufWriter::new(file);
             contents(&mut writer)?;
@@ -65,6 +67,7 @@ impl OutputFile {
             self.scratch().and_then(|scratch| {
                 fill(scratch.as_file())?;
                 scratch.as_file().sync_all()?;
+                interrupt::check().map_err(io::Error::other)?;
                 scratch.persist(&self.path)?;
                 Ok(())
             })
@@ -107,6 +110,7 @@ impl<'a> OutputFolder<'a> {
 
     /// Writes one file, whole or not at all.
     pub fn write(&self, name: &str, text: &str) -> Result<()> {
+        interrupt::check()?;
         fs::create_dir_all(self.path).with_context(|| format!("cannot create {}", self.path.display()))?;
         OutputFile::check(self.flag, &self.path.join(name))?.write(|file| file.write_all(text.as_bytes()))
     }

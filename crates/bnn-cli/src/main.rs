@@ -6,6 +6,7 @@ mod data;
 mod error;
 mod files;
 mod flags;
+mod interrupt;
 mod json;
 mod kernels;
 mod memory;
@@ -16,6 +17,7 @@ mod rates;
 mod report;
 mod session;
 mod stages;
+mod weights;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -36,10 +38,14 @@ struct Cli {
     global: GlobalArgs,
 }
 
-/// The one place that picks the exit status: 0 done, 2 bad input or usage, 1 anything else.
+/// The one place that picks the exit status: 0 done, 2 bad input or usage, 130 interrupted, 1 anything else.
 fn main() -> ExitCode {
     let Err(error) = run() else { return ExitCode::SUCCESS };
     // With stderr closed too there is nobody left to tell.
+    if interrupt::check().is_err() {
+        let _ = writeln!(io::stderr(), "interrupted");
+        return ExitCode::from(interrupt::STATUS);
+    }
     let _ = writeln!(io::stderr(), "error: {error:#}");
     ExitCode::from(if error::is_bad_input(&error) { 2 } else { 1 })
 }
@@ -49,7 +55,11 @@ fn run() -> Result<()> {
     let matches = definition.get_matches_mut();
     let cli = Cli::from_arg_matches(&matches)?;
     let session = Session::start(&cli.global, provenance::record(&definition, &matches))?;
-    match cli.command.run(&session)?.print(&session) {
+    interrupt::listen().context("cannot listen for Ctrl-C")?;
+    let outcome = cli.command.run(&session)?;
+    // A command may outlive a step that was cancelled; what it has then is not the result that was asked for.
+    interrupt::check()?;
+    match outcome.print(&session) {
         // A reader that has seen enough, such as `head`, is no failure.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         printed => printed.context("cannot print the result"),

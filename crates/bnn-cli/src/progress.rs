@@ -30,6 +30,7 @@ impl Progress {
 
 impl Monitor for Progress {
     fn progress(&self, task: &str, done: u64, total: u64) -> Result<(), Cancelled> {
+        crate::interrupt::check()?;
         // A report that finds another under way is dropped: workers never wait for the terminal.
         let Ok(mut showing) = self.showing.try_lock() else { return Ok(()) };
         if showing.0 != task || showing.1 != total || self.bar.position() >= total {

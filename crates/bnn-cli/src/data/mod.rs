@@ -3,6 +3,7 @@
 mod array;
 mod labels;
 pub mod npy;
+pub mod npz;
 mod shaping;
 
 pub use array::{Array, shape_text};
