@@ -3,6 +3,7 @@
 mod kernel;
 mod machine;
 mod peer;
+mod posterior;
 mod rate;
 
 use std::path::PathBuf;
@@ -27,6 +28,10 @@ enum Benchmark {
     Kernel(kernel::Args),
     /// Accuracy and time of rates, tails and widths, against independent truths
     Rate(rate::Args),
+    /// Effective samples per CPU-second of smc, against NumPyro's NUTS
+    Posterior(posterior::Args),
+    /// What smc reaches in a fixed time on 500 digits, with 32 channels and ten outputs
+    PosteriorLarge(posterior::LargeArgs),
 }
 
 /// What every benchmark needs.
@@ -50,10 +55,17 @@ pub fn run(shell: &Shell, args: Args) -> Result<()> {
 
     println!("{}\n", machine::describe());
     let all = || {
-        vec![Benchmark::Kernel(kernel::Args::parse_from(["kernel"])), Benchmark::Rate(rate::Args::parse_from(["rate"]))]
+        vec![
+            Benchmark::Kernel(kernel::Args::parse_from(["kernel"])),
+            Benchmark::Rate(rate::Args::parse_from(["rate"])),
+            Benchmark::Posterior(posterior::Args::parse_from(["posterior"])),
+            Benchmark::PosteriorLarge(posterior::LargeArgs::parse_from(["posterior-large"])),
+        ]
     };
     args.benchmark.map_or_else(all, |one| vec![one]).into_iter().try_for_each(|benchmark| match benchmark {
         Benchmark::Kernel(args) => kernel::run(&bench, &args),
         Benchmark::Rate(args) => rate::run(&bench, &args),
+        Benchmark::Posterior(args) => posterior::run(&bench, &args),
+        Benchmark::PosteriorLarge(args) => posterior::run_large(&bench, &args),
     })
 }

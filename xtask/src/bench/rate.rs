@@ -6,16 +6,9 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use xshell::cmd;
 
+use super::peer::MEASURE;
 use super::{Bench, machine, peer};
 
-/// Runs a command, and adds its wall time and its peak memory to the JSON that it prints.
-const MEASURE: &str = "
-import json, resource, subprocess, sys, time
-started = time.perf_counter()
-result = json.loads(subprocess.run(sys.argv[1:], stdout=subprocess.PIPE, check=True).stdout)
-peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == 'darwin' else 1024)
-print(json.dumps(result | {'seconds': time.perf_counter() - started, 'bytes': peak}))
-";
 const MOST_BYTES: f64 = 2e9;
 
 /// How near the truth an answer must be.

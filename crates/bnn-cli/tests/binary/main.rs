@@ -5,5 +5,6 @@ mod bad_input;
 mod commands;
 mod deviations;
 mod inference;
+mod posterior;
 mod reference;
 mod support;

@@ -30,15 +30,19 @@ pub fn run(args: &Args, task: &Task, session: &Session) -> Result<Findings> {
     let layout = task.test_layout();
     let mut found = Findings::new(layout.to_array(|row, channel| limit.mean[(row, channel)]));
     found.mean_std_error = layout.to_array(|row, channel| limit.mean_std_error[(row, channel)]);
-    found.converged = Some(limit.mean_std_error.is_all_finite());
+    found.converged = Some(limit.mean_std_error.is_all_finite() && limit.warnings.is_empty());
     found.warnings = limit.warnings;
     Ok(found)
 }
 
-/// Every stage's kernel from the training inputs to all the inputs.
+/// Every stage's kernel from the training inputs to themselves and to one batch of test inputs.
 fn require_kernels(task: &Task) -> Result<()> {
     let (examples, tests) = (task.inputs.count() as f64, task.test_inputs.count() as f64);
     let site_pairs: f64 = task.arch.stages()[1..].iter().map(|stage| (stage.output().sites() as f64).powi(2)).sum();
     let job = format!("a mean-field posterior from {examples} inputs to {tests}");
-    memory::require(8.0 * site_pairs * examples * (examples + tests), &job, "use fewer inputs, or pool earlier")
+    memory::require(
+        8.0 * site_pairs * examples * (examples + tests.min(examples)),
+        &job,
+        "use fewer inputs, or pool earlier",
+    )
 }

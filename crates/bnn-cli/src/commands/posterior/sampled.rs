@@ -97,11 +97,13 @@ pub fn require_memory(task: &Task, kept_draws: usize, session: &Session) -> Resu
     let solved = (last.fan_in() as f64).min(examples * last.output().sites() as f64);
     let parameters = arch.parameter_count() as f64;
     // A thread holds the maps before and after each activation, their gradients, and the last layer's solve.
-    let per_thread = (examples + tests) * (3.0 * maps + 2.0 * features(last)) + 3.0 * solved * solved + 4.0 * parameters;
+    let per_thread =
+        (examples + tests) * (3.0 * maps + 2.0 * features(last)) + 3.0 * solved * solved + 4.0 * parameters;
     let shared = (examples + tests) * features(&arch.stages()[0]) + 8.0 * parameters;
     // Kept draws are held as they arrive, then in order, then as a file. Up to six arrays are printed.
     let per_output = 8.0 * (160.0 + 4.0 * MOST_CHAINS * kept_draws as f64) + 6.0 * json::BYTES_PER_NUMBER;
-    let bytes = 8.0 * (session.threads as f64 * per_thread + shared) + tests * arch.output().values() as f64 * per_output;
+    let bytes =
+        8.0 * (session.threads as f64 * per_thread + shared) + tests * arch.output().values() as f64 * per_output;
     let job = format!("a posterior of {parameters} parameters from {examples} inputs to {tests}");
     let fix = if kept_draws > 1 { "--keep-draws, inputs or --threads" } else { "inputs or --threads" };
     memory::require(bytes, &job, &format!("use fewer {fix}, or a smaller --width"))

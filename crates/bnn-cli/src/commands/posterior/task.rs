@@ -68,4 +68,3 @@ pub fn check_classifier(arch: &Architecture) -> Result<(), String> {
         )),
     }
 }
-
