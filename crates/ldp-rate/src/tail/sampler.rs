@@ -105,19 +105,33 @@ impl<'a> Sampler<'a> {
         }
     }
 
-    /// Multiply-adds for one draw, counting random numbers and exponentials by the time that they take.
+    /// Multiply-adds for one candidate channel, counting random numbers and exponentials by the time that they take.
+    fn work_per_candidate(&self, index: usize) -> f64 {
+        let stage = &self.stages[index];
+        let (steered, size) = stage.projector.shape();
+        let steering: usize = self.paths.iter().map(|path| path[index].steering.work(stage.readout) + 2500).sum();
+        (stage.fan_in * (size + 2 * steered + 110)
+            + steered * (stage.proposal.work() + 130)
+            + 45 * size
+            + steering
+            + 1000) as f64
+    }
+
+    /// The same for one draw.
     pub fn work_per_draw(&self) -> f64 {
         let mut work = 0.0;
         for (index, stage) in self.stages.iter().enumerate() {
-            let (steered, size, rows) = (stage.projector.nrows(), stage.projector.ncols(), stage.readout.rows() as f64);
-            let steering: usize = self.paths.iter().map(|path| path[index].steering.work(stage.readout) + 2500).sum();
-            let candidate =
-                stage.fan_in * (size + 2 * steered + 110) + steered * (stage.proposal.work() + 130) + 45 * size;
-            work +=
-                stage.channels as f64 * (stage.pool_size * (candidate + steering + 1000) + stage.readout.work()) as f64;
-            work += 2e5
-                + (steered * size * stage.fan_in) as f64
-                + rows * rows * rows.min((stage.channels * stage.readout.taps.len()) as f64 * 0.1);
+            let ((steered, size), rows) = (stage.projector.shape(), stage.readout.rows() as f64);
+            let (channels, columns) = (stage.channels as f64, (stage.channels * stage.readout.taps.len()) as f64);
+            let gram = if 2.0 * columns > 3.0 * rows {
+                channels * stage.readout.work() as f64 + rows.powi(3)
+            } else {
+                10.0 * rows * columns
+            };
+            work += channels * stage.pool_size as f64 * self.work_per_candidate(index)
+                + gram
+                + 2e5
+                + (steered * size * stage.fan_in) as f64;
         }
         let last = &self.stages[self.stages.len() - 1];
         let rows = last.readout.rows() as f64;
@@ -140,12 +154,18 @@ impl<'a> Sampler<'a> {
             roughness
         };
         let pilots: Vec<Vec<f64>> = (0..PILOT_DRAWS).into_par_iter().map(pilot).collect();
-        let count = self.stages.len();
-        for (index, stage) in self.stages.iter_mut().enumerate() {
-            let mut values: Vec<f64> = pilots.iter().map(|pilot| pilot[index]).collect();
+        let noise_and_cost = |index: usize| {
+            let mut values: Vec<f64> = pilots.iter().map(|pilot| pilot[index].max(0.0)).collect();
             values.sort_by(f64::total_cmp);
-            let wanted = 1.2 * (count * stage.channels) as f64 * values[PILOT_DRAWS * 5 / 8];
-            stage.pool_size = (wanted as usize).clamp(if index + 1 == count { 8 } else { 4 }, 256);
+            let channels = self.stages[index].channels as f64;
+            (1.2 * channels * values[PILOT_DRAWS * 5 / 8], channels * self.work_per_candidate(index))
+        };
+        let layers: Vec<(f64, f64)> = (0..self.stages.len()).map(noise_and_cost).collect();
+        // These sizes minimise exp(Σ noise/size) · Σ size·cost.
+        let total: f64 = layers.iter().map(|(noise, cost)| (noise * cost).sqrt()).sum();
+        for (index, (stage, (noise, cost))) in self.stages.iter_mut().zip(&layers).enumerate() {
+            let fewest = if index + 1 == layers.len() { 8 } else { 3 };
+            stage.pool_size = ((total * (noise / cost).sqrt()) as usize).clamp(fewest, 256);
         }
     }
 
