@@ -1,6 +1,7 @@
 //! The `bnn` command line: flags, files, progress and reports around the library crates.
 
 mod analyze;
+mod certificate_file;
 mod commands;
 mod data;
 mod error;
@@ -59,9 +60,10 @@ fn run() -> Result<()> {
     let outcome = cli.command.run(&session)?;
     // A command may outlive a step that was cancelled; what it has then is not the result that was asked for.
     interrupt::check()?;
+    let verdict = outcome.verdict();
     match outcome.print(&session) {
         // A reader that has seen enough, such as `head`, is no failure.
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        printed => printed.context("cannot print the result"),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => verdict,
+        printed => printed.context("cannot print the result").and(verdict),
     }
 }

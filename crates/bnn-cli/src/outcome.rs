@@ -16,6 +16,7 @@ pub struct Outcome {
     text: String,
     fields: Map<String, Value>,
     warnings: Vec<String>,
+    failure: Option<String>,
 }
 
 impl Outcome {
@@ -24,13 +25,23 @@ impl Outcome {
     /// `serde_json::json!` turns an infinity into null before it gets here: use a struct or [`json::number`].
     pub fn new(text: impl Into<String>, fields: &impl Serialize) -> Result<Self> {
         let Value::Object(fields) = json::to_value(fields)? else { bail!("a result must be a JSON object") };
-        Ok(Self { text: text.into(), fields, warnings: Vec::new() })
+        Ok(Self { text: text.into(), fields, warnings: Vec::new(), failure: None })
     }
 
     /// Adds warnings, which go to stderr and under the JSON key `warnings`.
     pub fn with_warnings(mut self, warnings: impl IntoIterator<Item = String>) -> Self {
         self.warnings.extend(warnings);
         self
+    }
+
+    /// With a reason, makes this a result that is printed as usual and then ends in exit status 1.
+    pub fn with_failure(self, failure: Option<String>) -> Self {
+        Self { failure, ..self }
+    }
+
+    /// The failure, if there is one.
+    pub fn verdict(&self) -> Result<()> {
+        self.failure.clone().map_or(Ok(()), |reason| Err(anyhow::Error::msg(reason)))
     }
 
     /// The object that `--json` prints.

@@ -6,9 +6,11 @@ pub mod bound;
 pub mod certify;
 mod kernel;
 mod posterior;
+mod predict;
 mod rate;
 mod simulate;
 mod tail;
+mod verify;
 mod width;
 
 use anyhow::Result;
@@ -38,6 +40,10 @@ pub enum Command {
     Bound(bound::Args),
     /// Find a stochastic classifier and prove a bound on its error
     Certify(certify::Args),
+    /// Recompute a certificate's bound from the data
+    Verify(verify::Args),
+    /// Classify inputs with the classifier in a certificate
+    Predict(predict::Args),
 }
 
 impl Command {
@@ -54,6 +60,8 @@ impl Command {
             Self::Posterior(args) => posterior::run(args, session),
             Self::Bound(args) => bound::run(args, session),
             Self::Certify(args) => certify::run(args, session),
+            Self::Verify(args) => verify::run(args, session),
+            Self::Predict(args) => predict::run(args, session),
         }
     }
 }

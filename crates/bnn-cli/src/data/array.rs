@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::npy;
+use super::{idx, npy};
 use crate::error::{Blame, refuse};
 use crate::memory;
 
@@ -28,7 +28,7 @@ impl Array {
         let file = File::open(path).blame(format!("{name}: cannot open it"))?;
         let metadata = file.metadata().blame(&name)?;
         if metadata.is_dir() {
-            refuse!("{name}: this is a folder; expected a .npy file");
+            refuse!("{name}: this is a folder; expected a .npy or IDX file");
         }
         let mut reader = BufReader::new(file);
         if metadata.is_file() {
@@ -44,7 +44,9 @@ impl Array {
     /// Decodes the `length` bytes of a file.
     pub fn decode(mut reader: impl BufRead, length: u64, name: String) -> Result<Self> {
         Self::check_format(&mut reader, &name)?;
-        let (shape, values) = npy::read(reader, length, &name)?;
+        let is_idx = idx::recognises(reader.fill_buf().blame(&name)?);
+        let (shape, values) =
+            if is_idx { idx::read(reader, length, &name)? } else { npy::read(reader, length, &name)? };
         let array = Self { name, shape, values };
         if array.values.is_empty() {
             refuse!("{}: shape {} is empty; expected at least one row of values", array.name, shape_text(&array.shape));
@@ -60,7 +62,8 @@ impl Array {
         match reader.fill_buf().blame(name)? {
             [] => refuse!("{name}: the file is empty; expected an array saved with numpy.save"),
             start if start.starts_with(npy::MAGIC) || npy::MAGIC.starts_with(start) => Ok(()),
-            _ => refuse!("{name}: not a .npy file; save the array with numpy.save"),
+            start if idx::recognises(start) => Ok(()),
+            _ => refuse!("{name}: not a .npy file, nor an IDX file; save the array with numpy.save"),
         }
     }
 

@@ -47,6 +47,11 @@ impl Labels {
         if self.signed && class == 0 { -1 } else { class as i64 }
     }
 
+    /// The label of each class in turn.
+    pub fn coding(&self) -> Vec<i64> {
+        (0..self.count).map(|class| self.label(class)).collect()
+    }
+
     /// The labels of the examples at `rows`.
     pub fn select(&self, rows: &[usize]) -> Self {
         Self { classes: rows.iter().map(|&row| self.classes[row]).collect(), ..*self }

@@ -1,6 +1,7 @@
 //! The one way in for users' data: a file becomes an [`Array`], and an array becomes inputs, [`Targets`] or [`Labels`].
 
 mod array;
+mod idx;
 mod labels;
 pub mod npy;
 pub mod npz;

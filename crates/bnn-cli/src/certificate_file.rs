@@ -1,0 +1,123 @@
+//! A certificate as one JSON file, with all that is needed to check it and to run its classifier.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use cnn_arch::Architecture;
+use pac_bayes::{Certificate, Method, Posterior};
+use serde::{Deserialize, Serialize};
+
+use crate::commands::certify::{ExactKernel, Job};
+use crate::data::Labels;
+use crate::error::{Blame, refuse};
+use crate::files::OutputFile;
+use crate::memory;
+use crate::session::Session;
+
+const FORMAT: &str = "bnn-certificate";
+const VERSION: u64 = 1;
+/// The memory that a byte of JSON can take: itself, and half of a number in a list with room to grow.
+const BYTES_PER_BYTE: f64 = 10.0;
+
+/// The part of the file that no version changes.
+#[derive(Deserialize)]
+struct Heading {
+    format: Option<String>,
+    version: Option<u64>,
+}
+
+/// The file's contents.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CertificateFile {
+    format: String,
+    version: u64,
+    /// As TOML.
+    architecture: String,
+    /// What every input is divided by.
+    pub divide_by: f64,
+    /// The user's label for each class.
+    pub labels: Vec<i64>,
+    /// The classifier and the claim.
+    pub certificate: Certificate,
+}
+
+impl CertificateFile {
+    /// The file for a certificate that was found on inputs scaled by `divide_by`.
+    pub fn new(arch: &Architecture, divide_by: Option<f64>, labels: &Labels, certificate: Certificate) -> Result<Self> {
+        Ok(Self {
+            format: FORMAT.into(),
+            version: VERSION,
+            architecture: arch.to_toml().context("an architecture with custom layers cannot be saved")?,
+            divide_by: divide_by.unwrap_or(1.0),
+            labels: labels.coding(),
+            certificate,
+        })
+    }
+
+    /// Writes it whole or not at all.
+    pub fn write(&self, out: &OutputFile) -> Result<()> {
+        out.write(|file| {
+            serde_json::to_writer(&mut *file, self)?;
+            writeln!(file)
+        })
+    }
+
+    /// Reads a file, and the architecture in it.
+    pub fn read(path: &Path) -> Result<(Self, Architecture)> {
+        let name = path.display();
+        let damaged = format!("{name}: the certificate is damaged");
+        let bytes = read_json(path)?;
+        let heading: Heading = serde_json::from_slice(&bytes).blame(&damaged)?;
+        if heading.format.as_deref() != Some(FORMAT) {
+            refuse!("{name}: not a certificate, as its format is not {FORMAT:?}; write one with `bnn certify --out`");
+        }
+        if let Some(version) = heading.version.filter(|&version| version != VERSION) {
+            let fix = if version > VERSION { "use a newer bnn" } else { "the file is damaged" };
+            refuse!("{name}: the certificate has version {version}, and this bnn reads version {VERSION}; {fix}");
+        }
+        let file: Self = serde_json::from_slice(&bytes).blame(&damaged)?;
+        let arch = Architecture::from_toml(&file.architecture).blame(format!("{damaged}: its architecture"))?;
+        if file.divide_by <= 0.0 {
+            refuse!("{damaged}: divide_by is {}, and must be above 0", file.divide_by);
+        }
+        let (labels, outputs) = (&file.labels, arch.output().channels);
+        let counts_up = labels.len() == outputs.max(2) && labels.iter().zip(0..).all(|(&label, class)| label == class);
+        if !(counts_up || outputs == 1 && *labels == [-1, 1]) {
+            refuse!("{damaged}: its labels do not fit an architecture with {outputs} output channels");
+        }
+        Ok((file, arch))
+    }
+
+    /// Checks that there is memory to run the classifier on `examples` certified inputs and `others`, and builds the
+    /// kernel if it needs one. The posterior decides what is run, whatever method the file names.
+    pub fn prepare<'a>(
+        &self,
+        arch: &Architecture,
+        (examples, others): (usize, usize),
+        session: &'a Session,
+    ) -> Result<Option<ExactKernel<'a>>> {
+        let (method, examples) = match &self.certificate.posterior {
+            Posterior::Process(process) => (Method::Gp, process.inputs.len() / arch.input().values()),
+            Posterior::Weights(_) => (Method::Optimized, examples),
+            _ => (Method::LastLayer, examples),
+        };
+        Job { method, examples, others, prior_draws: None }.require_memory(arch, session)?;
+        (method == Method::Gp).then(|| ExactKernel::new(arch, "the certificate's architecture", session)).transpose()
+    }
+}
+
+fn read_json(path: &Path) -> Result<Vec<u8>> {
+    let name = path.display();
+    let mut reader = BufReader::new(File::open(path).blame(format!("{name}: cannot open it"))?);
+    if !reader.fill_buf().blame(format!("{name}: cannot read it"))?.trim_ascii_start().starts_with(b"{") {
+        refuse!("{name}: not a certificate, or a damaged one; expected the JSON that `bnn certify --out` writes");
+    }
+    let (mut bytes, limit) = (Vec::new(), (memory::available() / BYTES_PER_BYTE) as u64);
+    if reader.take(limit).read_to_end(&mut bytes).blame(&name)? as u64 == limit {
+        refuse!("{name}: the certificate is over {limit} bytes, more than the free memory can hold once it is parsed");
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,70 @@
+//! `bnn predict`: running the classifier in a certificate.
+
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::certify::ExactKernel;
+use crate::certificate_file::CertificateFile;
+use crate::data::{self, Array, npy};
+use crate::error::Blame;
+use crate::files::OutputFile;
+use crate::outcome::{Outcome, columns};
+use crate::session::Session;
+
+const ROWS_SHOWN: usize = 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A file from `bnn certify --out`
+    #[arg(value_name = "CERT")]
+    certificate: PathBuf,
+    /// The inputs to classify, unscaled: the certificate holds their --divide-by
+    #[arg(long, value_name = "FILE")]
+    x: PathBuf,
+    /// Save the stochastic classifier's labels as a .npy file of floats, with NaN for a tie
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+}
+
+/// Labels as the certified data spelt them. `None` is a tie or a NaN.
+#[derive(Serialize)]
+struct Fields {
+    predicted: Vec<Option<i64>>,
+    vote_predicted: Vec<Option<i64>>,
+    mean_predicted: Vec<Option<i64>>,
+}
+
+pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
+    let out = OutputFile::check_optional("--out", args.out.as_deref())?;
+    let (file, arch) = CertificateFile::read(&args.certificate)?;
+    let inputs = data::inputs(Array::read(&args.x)?, arch.input(), file.divide_by)?;
+    let (count, kernel) = (inputs.count(), file.prepare(&arch, (0, inputs.count()), session)?);
+    let found = file
+        .certificate
+        .predict(&arch, &inputs, session.seed, ExactKernel::as_limit(&kernel), &session.progress("predicting"))
+        .blame(args.certificate.display())?;
+    let spell = |classes: &[Option<usize>]| classes.iter().map(|class| class.map(|class| file.labels[class])).collect();
+    let fields = Fields {
+        predicted: spell(&found.stochastic),
+        vote_predicted: spell(&found.vote),
+        mean_predicted: spell(&found.mean),
+    };
+    if let Some(out) = out {
+        let labels = fields.predicted.iter().map(|label| label.map_or(f64::NAN, |label| label as f64));
+        out.write(|file| npy::write(file, &[count], labels))?;
+    }
+    let cell = |label: Option<i64>| label.map_or("tie".into(), |label| label.to_string());
+    let row = |i: usize| {
+        [i.to_string(), cell(fields.predicted[i]), cell(fields.vote_predicted[i]), cell(fields.mean_predicted[i])]
+    };
+    let mut text =
+        columns(["input", "stochastic", "majority vote", "mean network"], (0..count.min(ROWS_SHOWN)).map(row));
+    if count > ROWS_SHOWN {
+        writeln!(text, "… and {} more; --out and --json give them all.", count - ROWS_SHOWN)?;
+    }
+    writeln!(text, "The bound is for the stochastic classifier, a fresh draw for each input. `bnn verify` checks it.")?;
+    Outcome::new(text, &fields)
+}

@@ -1,0 +1,116 @@
+//! `bnn verify`: recomputing a certificate's bound from the data.
+
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use cnn_arch::Architecture;
+use pac_bayes::{Examples, Guarantee, Method};
+use serde::Serialize;
+
+use super::certify::{ExactKernel, GuaranteeFields, terms};
+use crate::certificate_file::CertificateFile;
+use crate::data::{self, Array, Labels};
+use crate::error::refuse;
+use crate::outcome::Outcome;
+use crate::session::Session;
+
+/// Weights drawn in some minutes: the most that a stranger's file may ask for, unless `--max-draws` allows more.
+const AFFORDABLE_WEIGHTS: u64 = 50_000_000_000;
+/// A trial's fixed cost, in weights.
+const TRIAL_OVERHEAD: u64 = 500;
+/// No default of `certify` is above this.
+const ALWAYS_ALLOWED_DRAWS: u64 = 1_000_000;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A file from `bnn certify --out`
+    #[arg(value_name = "CERT")]
+    certificate: PathBuf,
+    /// The inputs that were certified, unscaled: the certificate holds their --divide-by
+    #[arg(long, value_name = "FILE")]
+    x: PathBuf,
+    /// Their class labels
+    #[arg(long, value_name = "FILE")]
+    y: PathBuf,
+    /// Refuse a certificate with more Monte Carlo trials than this [default: a million, or more for a small network]
+    #[arg(long, value_name = "S")]
+    max_draws: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct Fields<'a> {
+    valid: bool,
+    method: Method,
+    stated_bound: f64,
+    #[serde(flatten)]
+    recomputed: Recomputed,
+    problems: &'a [String],
+    taken_on_trust: &'a [String],
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Recomputed {
+    Bound(GuaranteeFields),
+    Nothing { bound: Option<f64> },
+}
+
+pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
+    let (file, arch) = CertificateFile::read(&args.certificate)?;
+    let affordable = AFFORDABLE_WEIGHTS / TRIAL_OVERHEAD.saturating_add(arch.parameter_count() as u64);
+    let most = args.max_draws.unwrap_or(affordable.max(ALWAYS_ALLOWED_DRAWS));
+    if let Some(draws) = file.certificate.draws.filter(|draws| draws.get() > most) {
+        let name = args.certificate.display();
+        refuse!(
+            "{name}: it asks for {draws} draws, and the limit is {most}; to wait for them, pass --max-draws {draws}"
+        );
+    }
+    // Arrays that can be read but do not fit are a mismatch like any other.
+    let examples = match examples(&file, &arch, Array::read(&args.x)?, &Array::read(&args.y)?) {
+        Ok(examples) => examples,
+        Err(misfit) => return report(&file, None, &[format!("the data are not those certified: {misfit}")], &[]),
+    };
+    let kernel = file.prepare(&arch, (examples.count(), 0), session)?;
+    match file.certificate.verify(&arch, &examples, ExactKernel::as_limit(&kernel), &session.progress("verifying")) {
+        Ok(found) => report(&file, found.guarantee.as_ref(), &found.problems, &found.taken_on_trust),
+        Err(error) => report(&file, None, &[error.to_string()], &[]),
+    }
+}
+
+fn examples(file: &CertificateFile, arch: &Architecture, x: Array, y: &Array) -> Result<Examples> {
+    let inputs = data::inputs(x, arch.input(), file.divide_by)?;
+    let labels = Labels::from_array(y, inputs.count(), arch.output().channels)?;
+    if labels.coding() != file.labels {
+        refuse!("{} has the labels {:?}, and the certificate has {:?}", y.name, labels.coding(), file.labels);
+    }
+    Ok(Examples::new(arch, inputs, labels.classes)?)
+}
+
+fn report(
+    file: &CertificateFile,
+    guarantee: Option<&Guarantee>,
+    problems: &[String],
+    trust: &[String],
+) -> Result<Outcome> {
+    let (certificate, classes) = (&file.certificate, file.labels.len());
+    let sound = guarantee.filter(|_| problems.is_empty());
+    let (mut text, list) = match sound {
+        Some(sound) => {
+            (format!("The certificate is valid.\n{}Taken on trust:\n", terms(certificate, sound, classes)?), trust)
+        }
+        None => ("The certificate is NOT valid:\n".to_owned(), problems),
+    };
+    list.iter().try_for_each(|item| writeln!(text, "  - {item}"))?;
+    let recomputed = guarantee.map(|guarantee| Recomputed::Bound(GuaranteeFields::new(guarantee, classes)));
+    let fields = Fields {
+        valid: sound.is_some(),
+        method: certificate.method,
+        stated_bound: certificate.claim.bound,
+        recomputed: recomputed.unwrap_or(Recomputed::Nothing { bound: None }),
+        problems,
+        taken_on_trust: trust,
+    };
+    let failure = sound.is_none().then(|| "the certificate is not valid".to_owned());
+    Ok(Outcome::new(text, &fields)?.with_failure(failure))
+}
