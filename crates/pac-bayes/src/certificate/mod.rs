@@ -15,7 +15,7 @@ pub use self::process::ProcessPosterior;
 pub use self::using::{Predictions, TestErrors, Verification};
 use crate::train::{classify, error_rate, train};
 use crate::weights::{WeightPosterior, optimized, sensitivity};
-use crate::{CertifyError, Examples, Guarantee, Settings, Training, kl_inverse};
+use crate::{CertifyError, Examples, Guarantee, LastLayerPosterior, MixturePosterior, Settings, Training, kl_inverse};
 
 /// A family of priors and posteriors, and a way to find a good posterior in it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -104,6 +104,10 @@ pub enum Posterior {
     Weights(WeightPosterior),
     /// From `Gp`.
     Process(ProcessPosterior),
+    /// From `LastLayer`.
+    LastLayer(LastLayerPosterior),
+    /// From `Importance`.
+    Mixture(MixturePosterior),
 }
 
 impl Posterior {
@@ -111,6 +115,8 @@ impl Posterior {
         match self {
             Self::Weights(posterior) => posterior,
             Self::Process(posterior) => posterior,
+            Self::LastLayer(posterior) => posterior,
+            Self::Mixture(posterior) => posterior,
         }
     }
 }
@@ -229,8 +235,11 @@ pub fn certify(
             let (posterior, guarantee) = ProcessPosterior::tuned(&context, &certified, monitor)?;
             (Posterior::Process(posterior), Some(guarantee))
         }
-        Method::LastLayer | Method::Importance => {
-            return Err(CertifyError::Setting("this method is not available".into()));
+        Method::LastLayer => {
+            (Posterior::LastLayer(LastLayerPosterior::tuned(&context, &certified, learnt, monitor)?), None)
+        }
+        Method::Importance => {
+            (Posterior::Mixture(MixturePosterior::tuned(&context, &certified, request.prior_draws, monitor)?), None)
         }
     };
     posterior.family().check(arch)?;

@@ -95,6 +95,10 @@ impl Certificate {
         found
             .taken_on_trust
             .push(format!("no more than {tries} choices of architecture, scaling and seed were tried on them"));
+        if let super::Posterior::Mixture(mixture) = &self.posterior {
+            let draws = mixture.prior_draws;
+            found.taken_on_trust.push(format!("the count of prior draws, {draws}, was fixed before they were seen"));
+        }
         match (family.learnt_network(arch).is_some(), self.prior_fraction != 0.0) {
             (true, true) => found.taken_on_trust.push("the learnt prior saw only its own share of the examples".into()),
             (true, false) => {

@@ -5,20 +5,20 @@ use faer::{Mat, MatRef};
 use rayon::prelude::*;
 
 /// A bound on what [`ErrorRule::certified`] can be off by, rounding included.
-pub(super) const QUADRATURE_ERROR: f64 = 1e-10;
+pub(crate) const QUADRATURE_ERROR: f64 = 1e-10;
 
 /// Past this many deviations the normal law's distribution function is 1 in double precision.
 const SURE: f64 = 8.5;
 
 /// A trapezoid rule for P(class y wins) = ∫ φ(z) Π_{c≠y} Φ(z + g_y − g_c) dz, the C scores being independent and
 /// N(g_c, 1). A single score is judged by its sign, in closed form.
-pub(super) struct ErrorRule {
+pub(crate) struct ErrorRule {
     /// Each node z, with its weight.
     nodes: Vec<(f64, f64)>,
 }
 
 /// Errors over a sample, with what tuning needs of them.
-pub(super) struct Errors {
+pub(crate) struct Errors {
     /// The mean chance of an error.
     pub rate: f64,
     /// The derivative of each example's chance in its scores.
@@ -61,7 +61,7 @@ impl ErrorRule {
     }
 
     /// The chance of missing `class`, and its gradient, for scores of unit variance.
-    fn error(&self, scores: &[f64], class: usize) -> (f64, Vec<f64>) {
+    pub fn error(&self, scores: &[f64], class: usize) -> (f64, Vec<f64>) {
         let mut slopes = vec![0.0; scores.len()];
         if !scores.iter().all(|score| score.is_finite()) {
             return (1.0, slopes);

@@ -3,6 +3,8 @@
 //! The prior P is the Gaussian process of kernel K on each output, plus white noise of variance ε that is drawn
 //! afresh for every prediction. On the sample, output c is N(μ_c, Σ) under Q, with Σ = ((K + ε·Id)⁻¹ + λ·Id)⁻¹.
 //! Elsewhere Q is P's conditional, so KL(Q‖P) is that of two Gaussians on the sample.
+//!
+//! The average of several outputs decides no class, so Q leaves its covariance as P's and pays nothing for it.
 
 mod marginal;
 mod spectrum;
@@ -12,11 +14,9 @@ use cnn_arch::{Monitor, linalg};
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
-use self::{
-    marginal::{ErrorRule, QUADRATURE_ERROR},
-    spectrum::{Mode, ROUNDING_LIMIT, Spectrum},
-    tune::Objective,
-};
+pub(crate) use self::marginal::{ErrorRule, QUADRATURE_ERROR};
+pub(crate) use self::spectrum::{Mode, ROUNDING_LIMIT};
+use self::{spectrum::Spectrum, tune::Objective};
 use crate::{CertifyError, DeltaSplit, Guarantee, Settings, error::check_count};
 
 /// The variances ε of white noise on offer to the prior, each with an equal share of δ.
@@ -134,7 +134,7 @@ impl GpClassifier {
         let variances = self.spectrum.marginal_variances(&self.modes);
         let error = ErrorRule::certified(outputs).errors(means, &variances, classes).rate;
         let mode_kl = |(mode, row): (&Mode, faer::RowRef<'_, f64>)| {
-            outputs as f64 * mode.shrinking_cost() + 0.5 * row.iter().map(|a| a * a).sum::<f64>() / mode.prior
+            contrasts(outputs) * mode.shrinking_cost() + 0.5 * row.iter().map(|a| a * a).sum::<f64>() / mode.prior
         };
         let kl: f64 = self.modes.iter().zip(self.coefficients.row_iter()).map(mode_kl).sum();
 
@@ -182,6 +182,11 @@ impl GpClassifier {
         };
         Ok((means, diagonal.iter().enumerate().map(variance).collect()))
     }
+}
+
+/// The directions among the outputs that decide the class: only along these need Q be narrower than P.
+pub(crate) fn contrasts(outputs: usize) -> f64 {
+    (outputs.max(2) - 1) as f64
 }
 
 fn delta_split(settings: &Settings) -> DeltaSplit {

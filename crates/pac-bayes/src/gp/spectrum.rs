@@ -6,7 +6,7 @@ use faer::{Mat, MatRef};
 use crate::error::{CertifyError, check_count};
 
 /// The largest relative error in K + ε·Id that we pay for. A smaller ε than that allows is not used.
-pub(super) const ROUNDING_LIMIT: f64 = 1e-4;
+pub(crate) const ROUNDING_LIMIT: f64 = 1e-4;
 
 /// K = U·diag(`values`)·Uᵀ.
 #[derive(Clone, Debug)]
@@ -95,7 +95,7 @@ impl Spectrum {
 
 /// One eigenvector's variance under the prior, and its ratio under the posterior.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Mode {
+pub(crate) struct Mode {
     pub prior: f64,
     pub shrink: f64,
 }

@@ -7,13 +7,14 @@ use cnn_arch::{Cancelled, Monitor, linalg};
 use faer::{Mat, MatRef};
 
 use super::{
-    GpParameters, WHITE_NOISE_GRID,
+    GpParameters, WHITE_NOISE_GRID, contrasts,
     marginal::ErrorRule,
     spectrum::{Mode, ROUNDING_LIMIT, Spectrum},
 };
 use crate::{
-    CertifyError, kl_inverse,
+    CertifyError,
     lbfgs::{Point, minimise},
+    prices::Prices,
 };
 
 /// The two logarithms act on every coefficient at once, so they take smaller steps.
@@ -96,7 +97,7 @@ impl Objective<'_> {
     }
 
     fn evaluate(&self, position: Vec<f64>, noise: Noise) -> Point {
-        let (m, outputs) = (self.classes.len(), self.outputs as f64);
+        let (m, contrasts) = (self.classes.len(), contrasts(self.outputs));
         let precision = (LOG_SCALE * position[0]).exp();
         let (floor, excess) = match noise {
             Noise::Above(floor) => (floor, (LOG_SCALE * position[1]).exp()),
@@ -108,15 +109,13 @@ impl Objective<'_> {
             rayon::join(|| self.means(&position, &modes), || self.spectrum.marginal_variances(&modes));
         let errors = ErrorRule::coarse(self.outputs).errors(means.as_ref(), &variances, self.classes);
         let squares: Vec<f64> = coefficients.row_iter().map(|row| row.iter().map(|b| b * b).sum()).collect();
-        let kl: f64 =
-            modes.iter().zip(&squares).map(|(mode, b2)| outputs * mode.shrinking_cost() + 0.5 * mode.shrink * b2).sum();
+        let kl: f64 = modes
+            .iter()
+            .zip(&squares)
+            .map(|(mode, b2)| contrasts * mode.shrinking_cost() + 0.5 * mode.shrink * b2)
+            .sum();
 
-        // Differentiating kl(ê ‖ bound) = (KL + confidence)/m gives what a nat and an error each cost.
-        let rate = errors.rate.max(1e-300);
-        let bound = kl_inverse(rate, (kl + self.confidence_term) / m as f64);
-        let per_nat = bound * (1.0 - bound) / (bound - rate);
-        let per_error = per_nat * (bound * (1.0 - rate) / (rate * (1.0 - bound))).ln();
-
+        let Prices { bound, per_nat, per_error } = Prices::new(errors.rate, kl + self.confidence_term, m);
         let by_mean = Mat::from_fn(m, self.outputs, |i, c| per_error * errors.slopes[(i, c)] / variances[i].sqrt());
         let by_variance: Vec<f64> =
             (0..m).map(|i| -0.5 * (by_mean.row(i) * means.row(i).transpose()) / variances[i]).collect();
@@ -136,7 +135,7 @@ impl Objective<'_> {
                 gradient[2 + k * self.outputs + c] = slope * posterior.sqrt() + per_nat * shrink * coefficient;
                 by_posterior += 0.5 * slope * coefficient / posterior.sqrt();
             }
-            let by_shrink = 0.5 * per_nat * (outputs * (1.0 - shrink.recip()) + squares[k]);
+            let by_shrink = 0.5 * per_nat * (contrasts * (1.0 - shrink.recip()) + squares[k]);
             gradient[0] -= LOG_SCALE * precision * posterior * (by_posterior * posterior + by_shrink * shrink);
             gradient[1] += LOG_SCALE * excess * shrink * shrink * (by_posterior - precision * by_shrink);
         }

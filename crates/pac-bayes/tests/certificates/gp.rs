@@ -89,7 +89,7 @@ fn every_figure_follows_from_the_stored_parameters() {
         let (covariance, precision_log_det) = invert(&shifted(&prior_inverse, stored.precision));
         let means = Mat::from_fn(m, outputs, |i, c| stored.means[i * outputs + c]);
         let spread = trace(&(&prior_inverse * &covariance)) - m as f64 + prior_log_det + precision_log_det;
-        let kl = 0.5 * (outputs as f64 * spread + trace(&(means.transpose() * &prior_inverse * &means)));
+        let kl = 0.5 * ((outputs.max(2) - 1) as f64 * spread + trace(&(means.transpose() * &prior_inverse * &means)));
         assert!(kl <= bound.kl && bound.kl < kl * (1.0 + 5e-4), "{kl} against {}", bound.kl);
         train.assert_error(bound.empirical_error, &means, &covariance, &mut rng);
         let share = Delta::try_from(0.05 / 3.0 / 16.0).unwrap();

@@ -1,0 +1,153 @@
+//! A Gaussian over the last stage: its exact KL and empirical error, in double precision.
+
+use cnn_arch::linalg::{self, Cholesky};
+use cnn_arch::{Architecture, Cancelled, Inputs, Monitor, Network};
+use faer::{Mat, MatRef};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::{BLOCK, delta_split, feature_block};
+use crate::certificate::{Classified, Context};
+use crate::gp::{ErrorRule, QUADRATURE_ERROR, ROUNDING_LIMIT, contrasts};
+use crate::{CertifyError, Examples, Guarantee};
+
+/// Q over the last stage, in units in which P is a standard normal.
+///
+/// Every contrast between the output channels has covariance Σ = (Id + B·Bᵀ)⁻¹, as does a lone channel. The channels'
+/// average decides no class, so it keeps P's covariance and costs nothing. The classes are then distributed as if
+/// each channel had covariance Σ, independently.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct GaussianLayer {
+    /// Q's mean less P's, one output channel after another.
+    pub shift: Vec<f64>,
+    /// B, one column after another. It has a row for each feature, and any number of columns up to that.
+    pub factor: Vec<f64>,
+}
+
+/// What a bound needs of Q.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Terms {
+    pub error: f64,
+    /// The most that quadrature and rounding can have taken off `error`.
+    pub slack: f64,
+    /// Rounded up.
+    pub kl: f64,
+}
+
+impl Terms {
+    pub fn guarantee(self, context: &Context, examples: &Examples, learnt: bool) -> Result<Guarantee, CertifyError> {
+        let (at_most, delta) = ((self.error + self.slack).min(1.0), delta_split(context, learnt));
+        Guarantee::new(self.error, at_most, self.kl, examples.count() as u64, delta, context.settings.form)
+    }
+}
+
+/// Q on top of its hidden stages, ready to run.
+pub(super) struct Classifier<'a> {
+    arch: &'a Architecture,
+    /// The mean network.
+    weights: Vec<f64>,
+    /// Wᵀ, with Σ = Id − W·Wᵀ.
+    explained: Mat<f64>,
+    kl: f64,
+    slack: f64,
+}
+
+impl GaussianLayer {
+    pub(super) fn check(&self, arch: &Architecture) -> Result<(), CertifyError> {
+        let (features, factor) = (arch.last_stage().fan_in(), self.factor.len());
+        let fits = self.shift.len() == arch.last_stage().parameters().len()
+            && factor.is_multiple_of(features)
+            && factor / features <= features
+            && self.shift.iter().chain(&self.factor).all(|value| value.is_finite());
+        if fits { Ok(()) } else { Err(CertifyError::Parameters("its last layer is not finite, or has the wrong size")) }
+    }
+
+    /// `weights` holds the hidden stages, then P's centre.
+    pub(super) fn over<'a>(
+        &self,
+        arch: &'a Architecture,
+        mut weights: Vec<f64>,
+    ) -> Result<Classifier<'a>, CertifyError> {
+        let (features, outputs) = (arch.last_stage().fan_in(), arch.output().channels);
+        let rank = self.factor.len() / features;
+        let factor = MatRef::from_column_major_slice(&self.factor, features, rank);
+        let squared = |values: &[f64]| values.iter().map(|value| value * value).sum::<f64>();
+
+        // Sums of this length err by at most `unit` of their terms' size. Σ's condition number magnifies that, so the
+        // Σ that we compute with is within a factor 1 ± η of the stored one.
+        let (unit, condition) = ((features + rank + 64) as f64 * f64::EPSILON, 1.0 + squared(&self.factor));
+        let eta = 4.0 * unit * condition;
+        let mut core = linalg::gram(factor.transpose());
+        (0..rank).for_each(|k| core[(k, k)] += 1.0);
+        let core = Cholesky::new(core)
+            .filter(|_| eta <= ROUNDING_LIMIT)
+            .ok_or(CertifyError::Parameters("its covariance is too near singular for double precision"))?;
+        let inverse = core.inverse_lower();
+        let spread = (linalg::inner(inverse.as_ref(), inverse.as_ref()) - rank as f64 + core.log_det()).max(0.0);
+        let kl = 0.5 * (squared(&self.shift) + contrasts(outputs) * spread);
+
+        let means = &mut weights[arch.last_stage().parameters()];
+        means.iter_mut().zip(&self.shift).for_each(|(mean, shift)| *mean += shift);
+        // The most that rounding moves a mean output, in deviations of that output.
+        let drift = unit * (squared(means) * condition).sqrt();
+        Ok(Classifier {
+            arch,
+            weights,
+            explained: linalg::product(inverse.as_ref(), factor.transpose()),
+            kl: kl * (1.0 + outputs as f64 * unit) + (outputs * rank) as f64 * eta,
+            slack: QUADRATURE_ERROR + outputs as f64 * (0.25 * eta + drift),
+        })
+    }
+}
+
+impl Classifier<'_> {
+    /// The outputs' means, a row for each input, and their variance at each. Φ is never held whole.
+    fn marginals(&self, inputs: &Inputs, monitor: &dyn Monitor) -> Result<(Mat<f64>, Vec<f64>), Cancelled> {
+        let (stage, count) = (self.arch.last_stage(), inputs.count());
+        let means =
+            MatRef::from_column_major_slice(&self.weights[stage.parameters()], stage.fan_in(), stage.channels());
+        let of_block = |network: &mut Network<f64>, rows: &[usize]| {
+            monitor.progress("running the classifier", rows[0] as u64, count as u64)?;
+            let features = feature_block(self.arch, network, &self.weights, inputs, rows);
+            let along = linalg::product(features.as_ref(), self.explained.transpose());
+            let (all, explained) = (row_squares(&features), row_squares(&along));
+            let variances: Vec<f64> = all.iter().zip(explained).map(|(all, explained)| all - explained).collect();
+            Ok((linalg::product(features.as_ref(), means), variances))
+        };
+        let rows: Vec<usize> = (0..count).collect();
+        let blocks: Vec<_> =
+            rows.par_chunks(BLOCK).map_init(|| Network::new(self.arch), of_block).collect::<Result<_, Cancelled>>()?;
+        let means = Mat::from_fn(count, stage.channels(), |i, c| blocks[i / BLOCK].0[(i % BLOCK, c)]);
+        // A variance that underflows or overflows has no digits to trust. NaN makes that input an error.
+        let trusted = |variance: f64| if (1e-250..1e250).contains(&variance) { variance } else { f64::NAN };
+        Ok((means, blocks.into_iter().flat_map(|block| block.1).map(trusted).collect()))
+    }
+
+    pub fn terms(&self, examples: &Examples, monitor: &dyn Monitor) -> Result<Terms, CertifyError> {
+        let (means, variances) = self.marginals(&examples.inputs, monitor)?;
+        let error = ErrorRule::certified(means.ncols()).errors(means.as_ref(), &variances, &examples.classes).rate;
+        Ok(Terms { error, slack: self.slack, kl: self.kl })
+    }
+
+    pub fn classify(
+        &self,
+        inputs: &Inputs,
+        draws: usize,
+        seed: u64,
+        monitor: &dyn Monitor,
+    ) -> Result<Classified, CertifyError> {
+        let (means, variances) = self.marginals(inputs, monitor)?;
+        Ok(Classified::of_gaussians(means.as_ref(), &variances, draws, seed))
+    }
+}
+
+/// The squared length of each row.
+pub(super) fn row_squares<T: cnn_arch::Real>(matrix: &Mat<T>) -> Vec<f64> {
+    let mut sums = vec![0.0; matrix.nrows()];
+    for column in 0..matrix.ncols() {
+        sums.iter_mut().zip(matrix.col_as_slice(column)).for_each(|(sum, value)| *sum += value.to_f64().powi(2));
+    }
+    sums
+}
