@@ -51,7 +51,7 @@ impl Sample {
 }
 
 /// The inverse and log-determinant of a positive definite matrix, by Gauss-Jordan elimination.
-fn invert(matrix: &Mat<f64>) -> (Mat<f64>, f64) {
+pub fn invert(matrix: &Mat<f64>) -> (Mat<f64>, f64) {
     let (mut a, mut log_determinant) = (matrix.clone(), 0.0);
     for k in 0..a.nrows() {
         let pivot = a[(k, k)];
@@ -66,11 +66,11 @@ fn invert(matrix: &Mat<f64>) -> (Mat<f64>, f64) {
     (a, log_determinant)
 }
 
-fn shifted(matrix: &Mat<f64>, shift: f64) -> Mat<f64> {
+pub fn shifted(matrix: &Mat<f64>, shift: f64) -> Mat<f64> {
     Mat::from_fn(matrix.nrows(), matrix.ncols(), |i, j| matrix[(i, j)] + if i == j { shift } else { 0.0 })
 }
 
-fn trace(matrix: &Mat<f64>) -> f64 {
+pub fn trace(matrix: &Mat<f64>) -> f64 {
     (0..matrix.nrows()).map(|i| matrix[(i, i)]).sum()
 }
 

@@ -2,4 +2,5 @@
 
 mod bound;
 mod gp;
+mod recomputed;
 mod sampled;
