@@ -74,7 +74,10 @@ impl<'a, T: Real> Run<'a, T> {
             })
         };
         let (particles, scales): (Vec<_>, Vec<_>) = (0..budget.particles()).into_par_iter().map(draw).unzip();
-        let mover = Mover { beta: 0.0, step: 0.5, most_steps: MOST_STEPS, activation_scale: median(scales), accept };
+        let stages = problem.arch.stages().iter().map(|stage| (stage.parameters(), 1.0));
+        let paces = stages.filter(|(range, _)| range.end <= target.dimension()).collect();
+        let mover =
+            Mover { paces, beta: 0.0, step: 0.5, most_steps: MOST_STEPS, activation_scale: median(scales), accept };
         Self { target, budget, mover, particles, seed, pass: 0, gradients: 0.0, idle_spaces, monitor }
     }
 
@@ -101,8 +104,24 @@ impl<'a, T: Real> Run<'a, T> {
         Ok((report, results.into_iter().map(|result| result.1).collect()))
     }
 
+    /// Measures the force on each stage's weights at a few particles, and paces the stages by it.
+    fn pace_stages(&mut self) {
+        let mut squares = vec![0.0; self.mover.paces.len()];
+        for particle in self.particles.iter().step_by(self.budget.group_size) {
+            let mut force = vec![T::ZERO; particle.weights.len()];
+            with_space(&self.idle_spaces, &self.target, |space| {
+                self.target.evaluate(space, &particle.weights, &mut force)
+            });
+            for (square, (range, _)) in squares.iter_mut().zip(&self.mover.paces) {
+                let total: f64 = force[range.clone()].iter().map(|force| force.to_f64().powi(2)).sum();
+                *square += total / (range.len() * self.budget.groups) as f64;
+            }
+        }
+        self.mover.pace_stages(&squares);
+    }
+
     fn move_all(&mut self, task: &str, done: u64, total: u64) -> Result<MoveReport, PosteriorError> {
-        let (mover, monitor) = (self.mover, self.monitor);
+        let (mover, monitor) = (self.mover.clone(), self.monitor);
         let check = || monitor.progress(task, done, total);
         Ok(self.each(|context, particle, rng| Ok((mover.advance(context, particle, rng, &check)?, ())))?.0)
     }
@@ -111,6 +130,7 @@ impl<'a, T: Real> Run<'a, T> {
     /// coarsely, and need longer.
     fn warm_up(&mut self, is_late: impl Fn(f64) -> bool) -> Result<(), PosteriorError> {
         self.mover.most_steps = MOST_STEPS;
+        self.pace_stages();
         let rounds = (160 / self.particles.len()).clamp(5, 40) as u64;
         for round in 0..rounds {
             let report = self.move_all("warming up", round, rounds)?;
@@ -130,7 +150,7 @@ impl<'a, T: Real> Run<'a, T> {
         keep: Option<usize>,
         (done, total): (u64, u64),
     ) -> Result<(), PosteriorError> {
-        let (mover, monitor, first) = (self.mover, self.monitor, tally.draws_per_chain());
+        let (mover, monitor, first) = (self.mover.clone(), self.monitor, tally.draws_per_chain());
         let (check, seed, pass) = (|| monitor.progress("sampling", done, total), self.seed, self.pass);
         let (_, blocks) = self.each(|(target, space), particle, rng| {
             let (mut block, mut own, mut reports) = (Block::default(), Kept::default(), Vec::new());

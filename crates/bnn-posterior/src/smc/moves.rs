@@ -2,6 +2,7 @@
 //! limits the step, and a quarter turn gives an independent draw wherever the data say nothing.
 
 use std::f64::consts::FRAC_PI_2;
+use std::ops::Range;
 
 use cnn_arch::support::{Stream, fill_normal, vectorised};
 use cnn_arch::{Cancelled, Real};
@@ -13,7 +14,10 @@ use super::target::{Target, Workspace};
 const ACCEPTANCE: f64 = 0.72;
 /// A ReLU's corner is rounded, in the force alone, over this many times the distance that its input moves in a step.
 /// The accept step uses the exact likelihood, so the law is unchanged.
-const SMOOTHING: f64 = 1.5;
+const SMOOTHING: f64 = 2.0;
+
+/// A stage's step falls as this power of its stiffness.
+const PACING: f64 = 0.25;
 
 /// The chance of accepting a move, from the log of its density ratio. Tests swap in a wrong one.
 pub(crate) type AcceptRule = fn(f64) -> f64;
@@ -28,8 +32,10 @@ pub(super) struct Particle<T> {
     pub log_likelihood: f64,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct Mover {
+    /// Each stage's weights, and the share of the step that they take.
+    pub paces: Vec<(Range<usize>, f64)>,
     /// The power on the likelihood.
     pub beta: f64,
     pub step: f64,
@@ -71,6 +77,31 @@ impl Mover {
         ((FRAC_PI_2 / self.step).ceil() as usize).min(self.most_steps) + 1
     }
 
+    /// Slows the stages whose weights feel the most force, so that they do not set the step for the rest.
+    pub fn pace_stages(&mut self, mean_square_forces: &[f64]) {
+        let stiffness = |force: &f64| 1.0 + self.beta * self.beta * force;
+        let softest = mean_square_forces.iter().map(stiffness).fold(f64::INFINITY, f64::min);
+        let paces: Vec<f64> =
+            mean_square_forces.iter().map(|force| (softest / stiffness(force)).powf(PACING).max(0.2)).collect();
+        self.paces.iter_mut().zip(paces).for_each(|((_, pace), new)| *pace = new);
+    }
+
+    fn kick_and_turn<T: Real>(&self, kick: f64, turn: f64, (weights, momentum): (&mut [T], &mut [T]), force: &[T]) {
+        for (range, pace) in &self.paces {
+            let [kick, sin, cos] = [self.beta * pace * kick, (pace * turn).sin(), (pace * turn).cos()].map(T::from_f64);
+            let states = weights[range.clone()].iter_mut().zip(&mut momentum[range.clone()]).zip(&force[range.clone()]);
+            vectorised(
+                #[inline(always)]
+                || {
+                    for ((weight, momentum), &force) in states {
+                        let kicked = *momentum + kick * force;
+                        (*weight, *momentum) = (cos * *weight + sin * kicked, cos * kicked - sin * *weight);
+                    }
+                },
+            );
+        }
+    }
+
     pub fn advance<T: Real>(
         &self,
         (target, space): (&Target<T>, &mut Workspace<T>),
@@ -79,7 +110,7 @@ impl Mover {
         check: &(dyn Fn() -> Result<(), Cancelled> + Sync),
     ) -> Result<MoveReport, Cancelled> {
         let step = self.step * rng.random_range(0.8..1.2);
-        let steps = ((FRAC_PI_2 * rng.random_range(0.7..1.2) / step).ceil() as usize).min(self.most_steps);
+        let steps = ((FRAC_PI_2 * rng.random_range(0.5..1.1) / step).ceil() as usize).min(self.most_steps);
         // Now and then a finer step, so that no particle sticks where the posterior is sharper than usual.
         let step = if rng.random_bool(0.06) { 0.3 * step } else { step };
         space.network.set_smoothing(SMOOTHING * step * self.activation_scale);
@@ -89,25 +120,19 @@ impl Mover {
         fill_normal(rng, &mut momentum);
         let start_energy = half_square(&weights) + half_square(&momentum) - self.beta * particle.log_likelihood;
         let (mut log_likelihood, mut gradients) = (target.evaluate(space, &weights, &mut force), 1);
-        let (sin, cos) = (T::from_f64(step.sin()), T::from_f64(step.cos()));
         // A path whose likelihood breaks down anywhere is refused, as is its reverse.
         while gradients <= steps && log_likelihood.is_finite() {
             check()?;
-            let kick = T::from_f64(self.beta * if gradients == 1 { 0.5 * step } else { step });
-            vectorised(
-                #[inline(always)]
-                || {
-                    for ((weight, momentum), &force) in weights.iter_mut().zip(&mut momentum).zip(&force) {
-                        let kicked = *momentum + kick * force;
-                        (*weight, *momentum) = (cos * *weight + sin * kicked, cos * kicked - sin * *weight);
-                    }
-                },
+            self.kick_and_turn(
+                if gradients == 1 { 0.5 * step } else { step },
+                step,
+                (&mut weights, &mut momentum),
+                &force,
             );
             log_likelihood = target.evaluate(space, &weights, &mut force);
             gradients += 1;
         }
-        let kick = T::from_f64(0.5 * self.beta * step);
-        momentum.iter_mut().zip(&force).for_each(|(momentum, &force)| *momentum += kick * force);
+        self.kick_and_turn(0.5 * step, 0.0, (&mut weights, &mut momentum), &force);
         let end_energy = half_square(&weights) + half_square(&momentum) - self.beta * log_likelihood;
         let acceptance = if log_likelihood.is_finite() { (self.accept)(start_energy - end_energy) } else { 0.0 };
         if rng.random::<f64>() < acceptance {

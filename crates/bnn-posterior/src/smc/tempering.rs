@@ -70,6 +70,9 @@ impl<T: Real> Run<'_, T> {
                 resample(group, &log_weights, &mut rng);
             }
             self.mover.beta = next;
+            if temperature % 4 == 3 {
+                self.pace_stages();
+            }
             for _ in 0..self.budget.tempering_moves {
                 let report = self.move_all("tempering", (1000.0 * next) as u64, 1000)?;
                 self.mover.tune(report, 1.2);
