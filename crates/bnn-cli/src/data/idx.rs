@@ -35,7 +35,7 @@ fn read_plain(mut reader: impl Read, most_bytes: f64, name: &str) -> Result<(Vec
         reader.read_exact(&mut bytes).map(|()| bytes)
     };
     let magic = word().blame(&damaged)?;
-    let (size, decode): (usize, fn(&[u8]) -> Vec<f64>) = match magic {
+    let (size, decode): (usize, fn(&[u8]) -> _) = match magic {
         [0, 0, 8, _] => (1, |bytes| widen(bytes, u8::from_be_bytes)),
         [0, 0, 9, _] => (1, |bytes| widen(bytes, i8::from_be_bytes)),
         [0, 0, 11, _] => (2, |bytes| widen(bytes, i16::from_be_bytes)),

@@ -8,5 +8,6 @@ pub mod npz;
 mod shaping;
 
 pub use array::{Array, shape_text};
+pub use idx::widen;
 pub use labels::Labels;
 pub use shaping::{Targets, inputs};

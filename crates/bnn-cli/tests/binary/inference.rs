@@ -40,7 +40,7 @@ fn what_cannot_be_certified_is_refused() {
     scratch.assert_refused(&format!("certify {DATA} --delta 1"), &["--delta", "between 0 and 1"]);
     scratch.assert_refused(&format!("certify {DATA} --tries 0"), &["--tries"]);
     scratch.write("net.toml", pooled_network(1).replace("avg_pool", "max_pool"));
-    scratch.assert_refused(&format!("certify {DATA}"), &["net.toml", "max_pool", "avg_pool"]);
+    scratch.assert_refused(&format!("certify {DATA}"), &["net.toml", "max_pool", "last-layer"]);
     scratch.assert_refused("bound --empirical 0.1 --kl 1 --m 7", &["--m", "8", "langford-seeger"]);
 }
 

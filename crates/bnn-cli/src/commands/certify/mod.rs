@@ -23,6 +23,7 @@ use crate::files::OutputFile;
 use crate::flags::{ArchArgs, InputArgs, positive_count, positive_number};
 use crate::outcome::Outcome;
 use crate::session::Session;
+use crate::weights;
 
 const TRAINING: &str = "Training (sensitivity, optimized, and a learnt prior)";
 
@@ -65,6 +66,9 @@ pub struct Args {
     /// Save the certificate, for `bnn verify` and `bnn predict`
     #[arg(long, value_name = "CERT")]
     out: Option<PathBuf>,
+    /// Start the posterior from this network: safetensors in PyTorch's layout. It never enters the prior
+    #[arg(long, value_name = "FILE", help_heading = TRAINING)]
+    weights: Option<PathBuf>,
     /// Passes over the examples [default: from the sizes of the network and the data]
     #[arg(long, value_name = "N", value_parser = positive_count, help_heading = TRAINING)]
     epochs: Option<usize>,
@@ -116,11 +120,12 @@ impl Args {
         let learns_prior = self.prior_fraction > 0.0;
         let over_weights = matches!(method, Method::Sensitivity | Method::Optimized);
         let can_learn = matches!(method, Method::Optimized | Method::LastLayer);
-        let (trains, trainers) =
-            (over_weights || learns_prior, "sensitivity, optimized, or last-layer with --prior-fraction");
+        let trains = learns_prior || method == Method::Optimized || over_weights && self.weights.is_none();
+        let trainers = "optimized, sensitivity without --weights, or last-layer with --prior-fraction";
         let flags = [
             ("--prior-fraction", learns_prior, can_learn, "optimized or last-layer"),
             ("--prior-draws", self.prior_draws.is_some(), method == Method::Importance, "importance"),
+            ("--weights", self.weights.is_some(), over_weights, "sensitivity or optimized"),
             ("--epochs", self.epochs.is_some(), trains, trainers),
             ("--optimiser", self.optimiser.is_some(), trains, trainers),
             ("--learning-rate", self.learning_rate.is_some(), trains, trainers),
@@ -155,6 +160,7 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
     if kernel.is_some() {
         request.settings = gp_settings(&arch, request.settings)?;
     }
+    request.start = args.weights.as_ref().map(|path| weights::read(path, &arch)).transpose()?;
     let (examples, labels) = args.read(&args.x, &args.y, &arch)?;
     let test = args.x_test.as_ref().zip(args.y_test.as_ref()).map(|(x, y)| args.read(x, y, &arch)).transpose()?;
     let others = test.as_ref().map_or(0, |(test, _)| test.count());

@@ -3,12 +3,16 @@
 //! The tensors of the layer at place i of the list are `i.weight` and `i.bias`, as in a `torch.nn.Sequential`. They
 //! hold the effective values, which multiply the inputs with no further scaling.
 
+mod reading;
+
 use std::collections::HashMap;
 use std::io::{self, Write};
 
 use cnn_arch::{Architecture, Layer, Stage};
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
+
+pub use self::reading::read;
 
 /// The key of the file's metadata that holds the version of this layout.
 const VERSION_KEY: &str = "bnn_weights_version";
