@@ -1,6 +1,8 @@
 //! Chores of the workspace, run as `cargo xtask`.
 
 mod bench;
+mod problem;
+mod reproduce;
 
 use std::path::Path;
 
@@ -13,6 +15,8 @@ use xshell::Shell;
 enum Task {
     /// Measure the release binary against its peers; with no name, run every benchmark
     Bench(bench::Args),
+    /// Redraw the experiment of Langford and Caruana (2002) under docs/
+    Reproduce(reproduce::Args),
 }
 
 fn main() -> Result<()> {
@@ -21,5 +25,6 @@ fn main() -> Result<()> {
     shell.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("xtask lies inside the workspace")?);
     match task {
         Task::Bench(args) => bench::run(&shell, args),
+        Task::Reproduce(args) => reproduce::run(&shell, &args),
     }
 }

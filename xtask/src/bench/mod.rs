@@ -1,5 +1,6 @@
 //! Benchmarks of the whole program, one module each. Every one prints a Markdown table.
 
+mod certificates;
 mod kernel;
 mod machine;
 mod peer;
@@ -28,6 +29,8 @@ enum Benchmark {
     Kernel(kernel::Args),
     /// Accuracy and time of rates, tails and widths, against independent truths
     Rate(rate::Args),
+    /// Tightness, time and memory of certificates
+    Certificates(certificates::Args),
     /// Effective samples per CPU-second of smc, against NumPyro's NUTS
     Posterior(posterior::Args),
     /// What smc reaches in a fixed time on 500 digits, with 32 channels and ten outputs
@@ -58,6 +61,7 @@ pub fn run(shell: &Shell, args: Args) -> Result<()> {
         vec![
             Benchmark::Kernel(kernel::Args::parse_from(["kernel"])),
             Benchmark::Rate(rate::Args::parse_from(["rate"])),
+            Benchmark::Certificates(certificates::Args::parse_from(["certificates"])),
             Benchmark::Posterior(posterior::Args::parse_from(["posterior"])),
             Benchmark::PosteriorLarge(posterior::LargeArgs::parse_from(["posterior-large"])),
         ]
@@ -65,6 +69,7 @@ pub fn run(shell: &Shell, args: Args) -> Result<()> {
     args.benchmark.map_or_else(all, |one| vec![one]).into_iter().try_for_each(|benchmark| match benchmark {
         Benchmark::Kernel(args) => kernel::run(&bench, &args),
         Benchmark::Rate(args) => rate::run(&bench, &args),
+        Benchmark::Certificates(args) => certificates::run(&bench, &args),
         Benchmark::Posterior(args) => posterior::run(&bench, &args),
         Benchmark::PosteriorLarge(args) => posterior::run_large(&bench, &args),
     })

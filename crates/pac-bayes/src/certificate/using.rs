@@ -99,6 +99,12 @@ impl Certificate {
             let draws = mixture.prior_draws;
             found.taken_on_trust.push(format!("the count of prior draws, {draws}, was fixed before they were seen"));
         }
+        if let Some(draws) = self.draws {
+            // The seed follows from Q, but a maker could still nudge Q, or the count, until the trials were lucky.
+            found
+                .taken_on_trust
+                .push(format!("the posterior and the count of {draws} trials were fixed before the trials"));
+        }
         match (family.learnt_network(arch).is_some(), self.prior_fraction != 0.0) {
             (true, true) => found.taken_on_trust.push("the learnt prior saw only its own share of the examples".into()),
             (true, false) => {

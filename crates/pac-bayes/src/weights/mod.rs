@@ -64,7 +64,7 @@ fn effective_form(arch: &Architecture, standard: &[f64]) -> Vec<f64> {
 
 /// As many (example, network) pairs as take some seconds.
 fn affordable_draws(arch: &Architecture) -> u64 {
-    (1.5e11 / (2.0 * forward_work(arch) + 200.0 * arch.parameter_count() as f64 + 4e4)).clamp(5e3, 1e6) as u64
+    (1.5e11 / (2.0 * forward_work(arch) + 200.0 * arch.parameter_count() as f64 + 4e4)).clamp(5e3, 4e5) as u64
 }
 
 /// Q in standard form, ready to draw from.
@@ -152,7 +152,7 @@ impl WeightPosterior {
     fn rough_bound(&self, context: &Context, examples: &Examples) -> f64 {
         let (sampler, count) = (self.sampler(context.arch), examples.count());
         let (each, work) = (count.min(64), forward_work(context.arch) * 64.0 + 200.0 * self.means.len() as f64);
-        let networks = (2e9 / work).clamp(16.0, 500.0) as usize;
+        let networks = (2e9 / work).clamp(16.0, 200.0) as usize;
         let error_of = |network: &mut Network<f64>, draw: usize| {
             let rows: Vec<usize> = (0..each).map(|k| (draw * each + k) * 7919 % count).collect();
             let weights = sampler.draw(&mut stream(context.seed, "rough bound", draw as u64));

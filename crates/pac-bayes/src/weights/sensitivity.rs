@@ -14,7 +14,7 @@ use crate::{CertifyError, Examples};
 const ADDED_ERROR: f64 = 0.05;
 /// The quantiles of a weight's noise at which the network is run.
 const NOISE_POINTS: usize = 8;
-const HALVINGS: usize = 9;
+const HALVINGS: usize = 6;
 const MOST_EXAMPLES: usize = 1000;
 
 /// The noise in `range` at which `added` reaches five points, or the top of the range if it never does.
@@ -94,7 +94,7 @@ fn around(
     let largest = 4.0 * means.iter().fold(0.1_f64, |largest, mean| largest.max(mean.abs()));
     let ranges: Vec<_> = effective_scales(arch).iter().map(|scale| (1e-3 * largest / scale, largest / scale)).collect();
     let runs = (weights.len() * NOISE_POINTS * (HALVINGS + 1)) as f64 * forward_work(arch);
-    let is_exact = runs * examples.count().min(MOST_EXAMPLES) as f64 <= 4e10;
+    let is_exact = runs * examples.count().min(MOST_EXAMPLES) as f64 <= 3e10;
     let mut rows = shuffled(examples.count(), context.seed, "sensitivity examples", 0);
     rows.truncate(if is_exact { MOST_EXAMPLES } else { (20_000_000 / weights.len()).clamp(60, MOST_EXAMPLES) });
     let noise = if is_exact { exact_noise } else { linearised_noise }(arch, weights, &examples.select(&rows), &ranges);

@@ -1,6 +1,9 @@
 //! Bounds and certificates, against high-precision values, plain recomputation and sampling.
 
 mod bound;
+mod coverage;
 mod gp;
+mod langford_caruana;
 mod recomputed;
 mod sampled;
+mod weights;
