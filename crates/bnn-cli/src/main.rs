@@ -18,6 +18,8 @@ mod rates;
 mod report;
 mod session;
 mod stages;
+#[allow(dead_code, unused_imports)]
+mod store;
 mod weights;
 
 use std::io::{self, Write};
