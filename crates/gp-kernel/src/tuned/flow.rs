@@ -1,9 +1,9 @@
 //! Streaming slices through a plan. A slice that several others feed waits until the last of them has arrived.
 
-use super::linear::{Scratch, Transfer};
+use super::linear::{Scratch, Transfer, box_in_place};
 use super::plan::{LineMap, Plan};
 use super::program::{Linear, Program, Step};
-use super::sites::{self, Side, Table};
+use super::sites::{self, Side, Stretch, Table};
 use super::vector::Vector;
 
 const MOST_AXES: usize = 8;
@@ -24,8 +24,8 @@ impl<L> Prepared<L> {
     }
 }
 
-/// Takes a finished slice: the two sites of each entry, and the entries.
-type Finish<'a, V> = dyn FnMut(&[[u32; 2]], &[V]) + 'a;
+/// Takes a finished slice: its sites, and the entries.
+type Finish<'a, V> = dyn FnMut(&[Stretch], &[V]) + 'a;
 
 /// A place in a box of lines, or of links: one index per axis.
 type Choice = [usize; MOST_AXES];
@@ -46,8 +46,9 @@ struct Slice<V> {
     /// The step that comes next.
     level: usize,
     lines: Choice,
-    /// At least as long as the slice.
+    /// Holds the slice from `start` on.
     entries: Vec<V>,
+    start: usize,
 }
 
 /// One thread's working space.
@@ -61,8 +62,7 @@ pub(super) struct Flow<V> {
     /// The first level that has the same shape as this one.
     shape_of: Vec<usize>,
     /// The two sites of each entry of the slice last asked about.
-    sites: Vec<[u32; 2]>,
-    sites_key: (usize, [[usize; 2]; MOST_AXES]),
+    sites: Vec<Stretch>,
     scratch: Scratch<V>,
 }
 
@@ -77,7 +77,6 @@ impl<V: Vector> Flow<V> {
             spare: vec![Vec::new(); levels],
             shape_of: program.shapes.iter().map(first_alike).collect(),
             sites: Vec::new(),
-            sites_key: (usize::MAX, [[0; 2]; MOST_AXES]),
             scratch: Scratch::new(),
         }
     }
@@ -94,26 +93,39 @@ impl<V: Vector> Flow<V> {
         let mut lines = [0; MOST_AXES];
         loop {
             let len = self.list_sites(program, plan, 0, &lines);
-            let mut entries = self.buffer(0, len);
-            sites::input_products(&mut entries[..len], &self.sites, channels, (&left.values, &right.values));
-            self.ready.push(Slice { level: 0, lines, entries });
+            let (mut entries, start) = self.buffer(plan, 0, &lines, len);
+            sites::input_products(&mut entries[start..][..len], &self.sites, channels, (&left.values, &right.values));
+            self.ready.push(Slice { level: 0, lines, entries, start });
             while let Some(mut slice) = self.ready.pop() {
-                while slice.level < plan.links.len() && !matches!(program.steps[slice.level], Step::Linear(_)) {
-                    let len = self.list_sites(program, plan, slice.level, &slice.lines);
-                    let (entries, left, right) =
-                        (&mut slice.entries[..len], &left.tables[slice.level], &right.tables[slice.level]);
-                    match program.steps[slice.level] {
-                        Step::Activate(dual) => dual.apply(entries, &self.sites, left, right),
-                        _ => sites::add_site_terms(entries, &self.sites, &left.values, &right.values),
+                // Steps that keep the slice as it is leave its sites the same too.
+                let len = self.list_sites(program, plan, slice.level, &slice.lines);
+                loop {
+                    let level = slice.level;
+                    let entries = &mut slice.entries[slice.start..][..len];
+                    match program.steps[..plan.links.len()].get(level) {
+                        None => break finish(&self.sites, entries),
+                        Some(Step::Activate(dual)) => {
+                            dual.apply(entries, &self.sites, &left.tables[level], &right.tables[level])
+                        }
+                        Some(Step::Linear(linear)) if plan.in_place[level] => {
+                            let shape = [self.sites.len(), self.sites[0].len];
+                            slice.start -= shape[1];
+                            box_in_place(
+                                &mut slice.entries[slice.start..],
+                                shape,
+                                (linear.scale, linear.bias),
+                                &mut self.scratch,
+                            );
+                        }
+                        Some(Step::Linear(linear)) => break self.distribute(plan, linear, &slice),
+                        Some(_) => sites::add_site_terms(
+                            entries,
+                            &self.sites,
+                            &left.tables[level].values,
+                            &right.tables[level].values,
+                        ),
                     }
                     slice.level += 1;
-                }
-                match &program.steps[..plan.links.len()].get(slice.level) {
-                    Some(Step::Linear(linear)) => self.distribute(plan, linear, &slice),
-                    _ => {
-                        let len = self.list_sites(program, plan, slice.level, &slice.lines);
-                        finish(&self.sites, &slice.entries[..len]);
-                    }
                 }
                 self.spare[self.shape_of[slice.level]].push(slice.entries);
             }
@@ -123,40 +135,52 @@ impl<V: Vector> Flow<V> {
         }
     }
 
-    fn buffer(&mut self, level: usize, len: usize) -> Vec<V> {
+    /// A buffer for a slice, and where in it the slice starts.
+    fn buffer(&mut self, plan: &Plan, level: usize, lines: &Choice, len: usize) -> (Vec<V>, usize) {
+        let start = plan.headroom(level, lines);
+        let len = start + len;
         let mut buffer = self.spare[self.shape_of[level]].pop().unwrap_or_default();
         if buffer.len() < len {
             buffer.reserve_exact(len - buffer.len());
             buffer.resize(len, self.zero);
         }
-        buffer
+        (buffer, start)
     }
 
     /// Fills `self.sites` for a slice, and gives its length.
     fn list_sites(&mut self, program: &Program, plan: &Plan, level: usize, lines: &Choice) -> usize {
         let (shape, plan) = (&program.shapes[level], &plan.lines[level]);
-        let mut key = (self.shape_of[level], [[0; 2]; MOST_AXES]);
-        (0..shape.len()).for_each(|axis| key.1[axis] = [plan[axis][lines[axis]].left, plan[axis][lines[axis]].right]);
-        if key != self.sites_key {
-            self.sites_key = key;
-            // Each axis multiplies the list in place, from the back, so that no entry is overwritten before its turn.
-            let mut count = 1;
-            self.sites.resize(plan.iter().zip(lines).map(|(axis, &line)| axis[line].len).product(), [0; 2]);
-            self.sites[0] = [0; 2];
-            for ((&cells, axis), &line) in shape.iter().zip(plan).zip(lines) {
-                let line = axis[line];
-                let (cells, left, right) = (cells as u32, line.left as u32, line.right as u32);
-                for outer in (0..count).rev() {
-                    let [i, j] = self.sites[outer].map(|site| site * cells);
-                    let (before_wrap, after_wrap) = self.sites[outer * line.len..][..line.len]
-                        .split_at_mut((cells - right).min(line.len as u32) as usize);
-                    (0..).zip(before_wrap).for_each(|(k, pair)| *pair = [i + left + k, j + right + k]);
-                    (0..).zip(after_wrap).for_each(|(k, pair)| *pair = [i + cells - right + k, j + k]);
+        let last = shape.len() - 1;
+        // Each outer axis multiplies the list of rows in place, from the back, so that none is overwritten too soon.
+        self.sites.clear();
+        self.sites.push(Stretch { left: 0, right: 0, len: 0 });
+        for axis in 0..last {
+            let (line, cells, count) = (plan[axis][lines[axis]], shape[axis], self.sites.len());
+            self.sites.resize(count * line.len, self.sites[0]);
+            for outer in (0..count).rev() {
+                let Stretch { left, right, .. } = self.sites[outer];
+                for (k, row) in self.sites[outer * line.len..][..line.len].iter_mut().enumerate() {
+                    let partner = if line.right + k < cells { line.right + k } else { line.right + k - cells };
+                    (row.left, row.right) = (left * cells + line.left + k, right * cells + partner);
                 }
-                count *= line.len;
             }
         }
-        self.sites.len()
+        let (line, cells, rows) = (plan[last][lines[last]], shape[last], self.sites.len());
+        let len = line.len.min(cells - line.right);
+        for row in &mut self.sites {
+            *row = Stretch { left: row.left * cells + line.left, right: row.right * cells + line.right, len };
+        }
+        if len < line.len {
+            // The second site wraps round, which cuts each row in two.
+            self.sites.resize(2 * rows, self.sites[0]);
+            for row in (0..rows).rev() {
+                let first = self.sites[row];
+                self.sites[2 * row + 1] =
+                    Stretch { left: first.left + len, right: first.right - line.right, len: line.len - len };
+                self.sites[2 * row] = first;
+            }
+        }
+        rows * line.len
     }
 
     /// Adds a slice to every slice that it feeds.
@@ -180,16 +204,23 @@ impl<V: Vector> Flow<V> {
             }
             let started = self.waiting[level].get_mut(slot).map(std::mem::take).filter(|&(_, missing)| missing > 0);
             let mut bias = started.is_none().then_some(linear.bias);
-            let (mut entries, missing) = started.unwrap_or_else(|| (self.buffer(level, len), contributors));
+            let (mut entries, missing) =
+                started.unwrap_or_else(|| (self.buffer(plan, level, &lines, len).0, contributors));
+            let start = plan.headroom(level, &lines);
             for part in 0..linear.grid.boxes.len() {
                 let mut maps: [&LineMap; MOST_AXES] = [&options(0)[choice[0]].maps[part]; MOST_AXES];
                 (1..axes).for_each(|axis| maps[axis] = &options(axis)[choice[axis]].maps[part]);
                 let row_len = after[axes - 1][lines[axes - 1]].len;
                 let transfer = Transfer { maps: &maps[..axes], input_lens: &input_lens, row_len, scale: linear.scale };
-                transfer.apply(&slice.entries, &mut entries[..len], bias.take(), &mut self.scratch);
+                transfer.apply(
+                    &slice.entries[slice.start..],
+                    &mut entries[start..][..len],
+                    bias.take(),
+                    &mut self.scratch,
+                );
             }
             if missing == 1 {
-                self.ready.push(Slice { level, lines, entries });
+                self.ready.push(Slice { level, lines, entries, start });
             } else {
                 if self.waiting[level].len() <= slot {
                     self.waiting[level].resize_with(slot + 1, Default::default);

@@ -137,7 +137,7 @@ impl Formula for Relu {
     fn product<V: Lanes>(self, cov: V, left: [V; 2], right: [V; 2]) -> V {
         let zero = cov.constant(0.0);
         // The second operand of `max` survives a NaN, so an overflow stays visible.
-        let gap = zero.max(left[0].mul_add(right[0], zero - cov.abs()));
+        let gap = zero.max(left[0].mul_add(right[0], cov.abs().negated()));
         let t = gap * (left[1] * right[1]);
         let series = if V::IS_SINGLE { t.polynomial(&RELU_SINGLE) } else { t.polynomial(&RELU_DOUBLE) };
         (gap * t.sqrt()).mul_add(series, zero.max(cov))

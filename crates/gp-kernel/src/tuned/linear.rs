@@ -3,7 +3,7 @@
 //! A slice is a set of rows along the last axis. For each row written, the rows that it reads are summed, and the
 //! map of the last axis is applied to that sum.
 
-use super::plan::LineMap;
+use super::plan::{LineMap, Run};
 use super::vector::Vector;
 
 /// One slice feeding another through one box of a mask.
@@ -25,26 +25,115 @@ pub(super) struct Scratch<V> {
     wider: Vec<u32>,
 }
 
-impl<V> Scratch<V> {
+impl<V: Vector> Scratch<V> {
+    fn fit(&mut self, width: usize, like: V) {
+        if self.zeros.len() < width {
+            self.zeros.resize(width, like.constant(0.0));
+            self.sum.resize(width, like.constant(0.0));
+        }
+    }
+
     pub fn new() -> Self {
         Self { sum: Vec::new(), zeros: Vec::new(), rows: Vec::new(), wider: Vec::new() }
     }
 }
 
+/// A 3 × 3 mask with zero padding, on a slice that starts one row into `entries`. Each row of the result replaces the
+/// row above it, which is no longer needed, so the slice moves to the start and only one buffer has to stay in the cache.
+pub(super) fn box_in_place<V: Vector>(
+    entries: &mut [V],
+    [rows, width]: [usize; 2],
+    (scale, bias): (f64, f64),
+    scratch: &mut Scratch<V>,
+) {
+    let like = entries[0];
+    scratch.fit(width, like);
+    let zeros = &scratch.zeros[..width];
+    like.vectorise(
+        #[inline(always)]
+        move || {
+            let (scale, bias) = (like.constant(scale), like.constant(bias));
+            let mut rest = &mut entries[..(rows + 1) * width];
+            rest[..width].fill(like.constant(0.0));
+            for _ in 0..rows {
+                let a;
+                (a, rest) = rest.split_at_mut(width);
+                let (b, c) = (&rest[..width], &rest.get(width..2 * width).unwrap_or(zeros)[..width]);
+                let first = a[0] + b[0] + c[0];
+                let (mut pair, mut current) = (first, first);
+                for k in 1..width {
+                    let column = a[k] + b[k] + c[k];
+                    a[k - 1] = (pair + column).mul_add(scale, bias);
+                    (pair, current) = (current + column, column);
+                }
+                a[width - 1] = pair.mul_add(scale, bias);
+            }
+        },
+    );
+}
+
 impl Transfer<'_> {
+    /// For two axes with few taps, as in 2 × 2 pooling, where summing rows first would save nothing.
+    fn apply_sparse<V: Vector>(&self, input: &[V], output: &mut [V], bias: Option<f64>) {
+        let (like, width, row_len) = (input[0], self.input_lens[1], self.row_len);
+        like.vectorise(
+            #[inline(always)]
+            move || {
+                let scale = like.constant(self.scale);
+                if let Some(bias) = bias {
+                    output.fill(like.constant(bias));
+                }
+                for down in &self.maps[0].runs {
+                    let rows =
+                        |k: usize| ((down.to + k * down.to_step) * row_len, (down.from + k * down.from_step) * width);
+                    match self.maps[1].runs[..] {
+                        [one] if (one.to_step, one.from_step) == (1, 2) => {
+                            for (to, from) in (0..down.len).map(rows) {
+                                let source = &input[from + one.from..][..2 * one.len - 1];
+                                for (entry, value) in output[to + one.to..][..one.len].iter_mut().zip(source.chunks(2))
+                                {
+                                    *entry = value[0].mul_add(scale, *entry);
+                                }
+                            }
+                        }
+                        [one, two]
+                            if (one.to_step, one.from_step) == (1, 2) && two == (Run { from: one.from + 1, ..one }) =>
+                        {
+                            for (to, from) in (0..down.len).map(rows) {
+                                let source = input[from + one.from..][..2 * one.len].as_chunks::<2>().0;
+                                for (entry, &[a, b]) in output[to + one.to..][..one.len].iter_mut().zip(source) {
+                                    *entry = (a + b).mul_add(scale, *entry);
+                                }
+                            }
+                        }
+                        _ => {
+                            for (to, from) in (0..down.len).map(rows) {
+                                add_runs(self.maps[1], &input[from..], &mut output[to..], scale);
+                            }
+                        }
+                    }
+                }
+            },
+        );
+    }
+
     /// Adds to `output`; or, given a `bias`, overwrites it with the bias plus the same.
     pub fn apply<V: Vector>(&self, input: &[V], output: &mut [V], bias: Option<f64>, scratch: &mut Scratch<V>) {
         let like = input[0];
+        if let [down, along] = self.maps
+            && down.runs.len() <= 2
+            && along.runs.len() <= 2
+            && along.neighbours.is_none()
+        {
+            return self.apply_sparse(input, output, bias);
+        }
+        scratch.fit(self.input_lens[self.maps.len() - 1], like);
         like.vectorise(
             #[inline(always)]
             move || {
                 let axes = self.maps.len();
                 let (outer, along, width) = (&self.maps[..axes - 1], self.maps[axes - 1], self.input_lens[axes - 1]);
                 let Scratch { sum, zeros, rows, wider } = scratch;
-                if zeros.len() < width {
-                    zeros.resize(width, like.constant(0.0));
-                    sum.resize(width, like.constant(0.0));
-                }
                 let (sum, zeros, scale) = (&mut sum[..width], &zeros[..width], like.constant(self.scale));
                 for (index, target) in output.chunks_exact_mut(self.row_len).enumerate() {
                     let sources: &[u32] = match outer {

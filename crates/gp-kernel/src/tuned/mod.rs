@@ -147,8 +147,11 @@ impl<V: Vector> Engine for Tuned<V> {
                     self.with_flow(|flow| {
                         for (row, left) in (start + job * rows_per_job..).zip(lefts) {
                             flow.run(route, left, &right, &mut |sites, entries| {
-                                for (&[i, j], &entry) in sites.iter().zip(entries) {
-                                    found.push((i as usize * rows.count() + row, j as usize * columns.count(), entry));
+                                let sites = sites.iter().flat_map(|stretch| {
+                                    (0..stretch.len).map(|k| (stretch.left + k, stretch.right + k))
+                                });
+                                for ((i, j), &entry) in sites.zip(entries) {
+                                    found.push((i * rows.count() + row, j * columns.count(), entry));
                                 }
                                 if found.len() > 4096 {
                                     flush(&mut found, &members);

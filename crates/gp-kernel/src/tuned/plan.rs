@@ -35,7 +35,7 @@ impl Line {
 }
 
 /// `len` additions, of entry `from + k * from_step` to entry `to + k * to_step`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Run {
     pub to: usize,
     pub to_step: usize,
@@ -154,6 +154,10 @@ pub(super) struct Plan {
     pub lines: Vec<Vec<Vec<Line>>>,
     /// For each step and axis. Empty unless the step is linear.
     pub links: Vec<Vec<Arc<Links>>>,
+    /// For each step: whether it is a 3 × 3 mask with zero padding that takes every slice to itself.
+    pub in_place: Vec<bool>,
+    /// For each level: how many such steps come before the next linear step of another kind.
+    moves: Vec<usize>,
 }
 
 impl Plan {
@@ -166,7 +170,12 @@ impl Plan {
                 .map(|displacement| Line::new(displacement, cells, wrapped))
                 .collect()
         };
-        let mut plan = Self { lines: vec![program.shapes[steps].iter().map(last_lines).collect()], links: Vec::new() };
+        let mut plan = Self {
+            lines: vec![program.shapes[steps].iter().map(last_lines).collect()],
+            links: Vec::new(),
+            in_place: Vec::new(),
+            moves: Vec::new(),
+        };
         let mut made: Vec<(AxisStep, Arc<Links>)> = Vec::new();
         for step in program.steps[..steps].iter().rev() {
             let mut lines = plan.lines[plan.lines.len() - 1].clone();
@@ -183,11 +192,25 @@ impl Plan {
                     links.push(axis_links);
                 }
             }
+            let keeps_lines = |links: &Arc<Links>| {
+                let to_itself = |(line, links): (usize, &Vec<Link>)| matches!(&links[..], [Link { target, maps }] if *target == line && maps.len() == 1 && maps[0].neighbours == Some(false));
+                links.from.len() == links.contributors.len() && links.from.iter().enumerate().all(to_itself)
+            };
+            plan.in_place.insert(0, links.len() == 2 && links.iter().all(keeps_lines));
             plan.lines.push(lines);
             plan.links.push(links);
         }
         plan.lines.reverse();
         plan.links.reverse();
+        plan.moves = vec![0; steps + 1];
+        for level in (0..steps).rev().filter(|&level| plan.in_place[level] || plan.links[level].is_empty()) {
+            plan.moves[level] = plan.moves[level + 1] + usize::from(plan.in_place[level]);
+        }
         plan
+    }
+
+    /// The room to leave before a new slice, since each step in place moves it back by one row.
+    pub fn headroom(&self, level: usize, lines: &[usize]) -> usize {
+        if self.moves[level] == 0 { 0 } else { self.moves[level] * self.lines[level][1][lines[1]].len }
     }
 }

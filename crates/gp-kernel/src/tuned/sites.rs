@@ -4,7 +4,7 @@ use cnn_arch::{Activation, Builtin};
 
 use super::formulas::{BlurredSign, Formula, Gelu, Relu, TwoSlopes, Wave, exp};
 use super::series::{self, Logistic};
-use super::vector::{Twin, Vector};
+use super::vector::Vector;
 
 /// A number of the left input: a vector of several inputs, or one input's number for every lane.
 pub(super) trait Side<V: Vector>: Copy + Send + Sync {
@@ -28,6 +28,27 @@ impl<V: Vector> Side<V> for Broadcast<V::Element> {
     }
 }
 
+/// Consecutive entries of a slice, along which both sites rise by one.
+#[derive(Clone, Copy)]
+pub(super) struct Stretch {
+    pub left: usize,
+    pub right: usize,
+    pub len: usize,
+}
+
+/// Evaluates `$body` for each stretch, with `$own` bound to its entries. A macro, because a closure that is not
+/// inlined would lose the vector instructions.
+macro_rules! for_stretches {
+    ($own:ident, $stretch:ident in $entries:expr, $sites:expr => $body:expr) => {{
+        let mut rest = $entries;
+        for $stretch in $sites {
+            let $own;
+            ($own, rest) = rest.split_at_mut($stretch.len);
+            $body
+        }
+    }};
+}
+
 /// What one step knows of each site.
 #[derive(Clone)]
 pub(super) struct Table<L> {
@@ -42,8 +63,8 @@ impl<L> Table<L> {
     }
 
     #[inline(always)]
-    fn record(&self, site: u32) -> &[L] {
-        &self.values[self.starts[site as usize] as usize..self.starts[site as usize + 1] as usize]
+    fn record(&self, site: usize) -> &[L] {
+        &self.values[self.starts[site] as usize..self.starts[site + 1] as usize]
     }
 }
 
@@ -133,7 +154,7 @@ impl Dual {
     /// E σ(u) at each site, for the activations that are not 0 at 0.
     pub fn means<V: Vector>(self, table: &Table<V>) -> Vec<V> {
         match self {
-            Self::Series(_) => (1..table.starts.len()).map(|end| table.record(end as u32 - 1)[series::MEAN]).collect(),
+            Self::Series(_) => (1..table.starts.len()).map(|end| table.record(end - 1)[series::MEAN]).collect(),
             _ => table
                 .values
                 .iter()
@@ -143,60 +164,54 @@ impl Dual {
         }
     }
 
-    /// Replaces each covariance by the mean product of the activations. `sites` has each entry's two sites.
-    pub fn apply<V: Vector, L: Side<V>>(
-        self,
-        entries: &mut [V],
-        sites: &[[u32; 2]],
-        left: &Table<L>,
-        right: &Table<V>,
-    ) {
+    /// Replaces each covariance by the mean product of the activations.
+    pub fn apply<V: Vector, L: Side<V>>(self, entries: &mut [V], sites: &[Stretch], left: &Table<L>, right: &Table<V>) {
         with_formula!(self,
             formula => apply_formula(formula, entries, sites, left.values.as_chunks().0, right.values.as_chunks().0),
             logistic => entries[0].vectorise(
                 #[inline(always)]
-                || for (entry, &[i, j]) in entries.iter_mut().zip(sites) {
-                    *entry = logistic.product(*entry, left.record(i), right.record(j));
-                }
+                || for_stretches!(own, stretch in entries, sites => for (k, entry) in own.iter_mut().enumerate() {
+                    *entry = logistic.product(*entry, left.record(stretch.left + k), right.record(stretch.right + k));
+                })
             )
         );
     }
 }
 
+/// The formula on one entry.
+#[inline(always)]
+fn product<V: Vector, L: Side<V>>(formula: impl Formula, cov: V, left: &[L; 2], right: &[V; 2]) -> V {
+    formula.product(cov, [left[0].load(cov), left[1].load(cov)], *right)
+}
+
 fn apply_formula<V: Vector, L: Side<V>>(
     formula: impl Formula,
     entries: &mut [V],
-    sites: &[[u32; 2]],
+    sites: &[Stretch],
     left: &[[L; 2]],
     right: &[[V; 2]],
 ) {
     entries[0].vectorise(
         #[inline(always)]
         move || {
-            let ((twins, last), (twin_sites, last_sites)) = (entries.as_chunks_mut::<2>(), sites.as_chunks::<2>());
-            for (twin, &[[i, j], [k, l]]) in twins.iter_mut().zip(twin_sites) {
-                let (a, b, c, d) = (left[i as usize], right[j as usize], left[k as usize], right[l as usize]);
-                let like = twin[0];
-                let lefts = [Twin(a[0].load(like), c[0].load(like)), Twin(a[1].load(like), c[1].load(like))];
-                let product = formula.product(Twin(twin[0], twin[1]), lefts, [Twin(b[0], d[0]), Twin(b[1], d[1])]);
-                *twin = [product.0, product.1];
-            }
-            for (entry, &[i, j]) in last.iter_mut().zip(last_sites) {
-                let [a, b] = left[i as usize];
-                *entry = formula.product(*entry, [a.load(*entry), b.load(*entry)], right[j as usize]);
-            }
+            for_stretches!(own, stretch in entries, sites => {
+                let (left, right) = (&left[stretch.left..][..own.len()], &right[stretch.right..][..own.len()]);
+                for k in 0..own.len() {
+                    own[k] = product(formula, own[k], &left[k], &right[k]);
+                }
+            });
         },
     );
 }
 
 /// Adds `left[i] + right[j]` to each entry.
-pub(super) fn add_site_terms<V: Vector, L: Side<V>>(entries: &mut [V], sites: &[[u32; 2]], left: &[L], right: &[V]) {
+pub(super) fn add_site_terms<V: Vector, L: Side<V>>(entries: &mut [V], sites: &[Stretch], left: &[L], right: &[V]) {
     entries[0].vectorise(
         #[inline(always)]
         move || {
-            for (entry, &[i, j]) in entries.iter_mut().zip(sites) {
-                *entry = *entry + (left[i as usize].load(*entry) + right[j as usize]);
-            }
+            for_stretches!(own, stretch in entries, sites => for (k, entry) in own.iter_mut().enumerate() {
+                *entry = *entry + (left[stretch.left + k].load(*entry) + right[stretch.right + k]);
+            });
         },
     );
 }
@@ -204,45 +219,50 @@ pub(super) fn add_site_terms<V: Vector, L: Side<V>>(entries: &mut [V], sites: &[
 /// Sets each entry to the product of the two inputs' values, summed over the channels.
 pub(super) fn input_products<V: Vector, L: Side<V>>(
     entries: &mut [V],
-    sites: &[[u32; 2]],
+    sites: &[Stretch],
     channels: usize,
     (left, right): (&[L], &[V]),
 ) {
-    let like = entries[0];
-    like.vectorise(
+    entries[0].vectorise(
         #[inline(always)]
         move || match channels {
             1 => few_products::<V, L, 1>(entries, sites, left, right),
             3 => few_products::<V, L, 3>(entries, sites, left, right),
-            _ => {
-                for (entry, &[i, j]) in entries.iter_mut().zip(sites) {
-                    let (left, left_rest) = left[i as usize * channels..][..channels].as_chunks::<4>();
-                    let (right, right_rest) = right[j as usize * channels..][..channels].as_chunks::<4>();
-                    let mut sums = [like.constant(0.0); 4];
-                    for (left, right) in left.iter().zip(right) {
-                        for k in 0..4 {
-                            sums[k] = left[k].load(like).mul_add(right[k], sums[k]);
-                        }
-                    }
-                    for (left, &right) in left_rest.iter().zip(right_rest) {
-                        sums[0] = left.load(like).mul_add(right, sums[0]);
-                    }
-                    *entry = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-                }
-            }
+            _ => for_stretches!(own, stretch in entries, sites => for (k, entry) in own.iter_mut().enumerate() {
+                let (i, j) = ((stretch.left + k) * channels, (stretch.right + k) * channels);
+                *entry = dot(&left[i..][..channels], &right[j..][..channels]);
+            }),
         },
     );
 }
 
 #[inline(always)]
-fn few_products<V: Vector, L: Side<V>, const N: usize>(entries: &mut [V], sites: &[[u32; 2]], left: &[L], right: &[V]) {
-    let (left, right) = (left.as_chunks::<N>().0, right.as_chunks::<N>().0);
-    for (entry, &[i, j]) in entries.iter_mut().zip(sites) {
-        let (left, right) = (&left[i as usize], &right[j as usize]);
-        let mut sum = left[0].load(right[0]) * right[0];
-        for k in 1..N {
-            sum = left[k].load(sum).mul_add(right[k], sum);
+fn dot<V: Vector, L: Side<V>>(left: &[L], right: &[V]) -> V {
+    let like = right[0];
+    let ((left, left_rest), (right, right_rest)) = (left.as_chunks::<4>(), right.as_chunks::<4>());
+    let mut sums = [like.constant(0.0); 4];
+    for (left, right) in left.iter().zip(right) {
+        for k in 0..4 {
+            sums[k] = left[k].load(like).mul_add(right[k], sums[k]);
         }
-        *entry = sum;
     }
+    for (left, &right) in left_rest.iter().zip(right_rest) {
+        sums[0] = left.load(like).mul_add(right, sums[0]);
+    }
+    (sums[0] + sums[1]) + (sums[2] + sums[3])
+}
+
+#[inline(always)]
+fn few_products<V: Vector, L: Side<V>, const N: usize>(entries: &mut [V], sites: &[Stretch], left: &[L], right: &[V]) {
+    let (left, right) = (left.as_chunks::<N>().0, right.as_chunks::<N>().0);
+    for_stretches!(own, stretch in entries, sites => {
+        let (left, right) = (&left[stretch.left..][..own.len()], &right[stretch.right..][..own.len()]);
+        for k in 0..own.len() {
+            let mut sum = left[k][0].load(right[k][0]) * right[k][0];
+            for channel in 1..N {
+                sum = left[k][channel].load(sum).mul_add(right[k][channel], sum);
+            }
+            own[k] = sum;
+        }
+    });
 }

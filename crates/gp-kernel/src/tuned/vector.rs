@@ -20,6 +20,7 @@ pub(super) trait Lanes:
     fn neg_mul_add(self, b: Self, c: Self) -> Self;
     fn sqrt(self) -> Self;
     fn abs(self) -> Self;
+    fn negated(self) -> Self;
     fn min(self, other: Self) -> Self;
     fn max(self, other: Self) -> Self;
     /// `below` where `self < limit`, else `otherwise`.
@@ -30,11 +31,20 @@ pub(super) trait Lanes:
     /// Σ coefficients\[k\] · selfᵏ.
     #[inline(always)]
     fn polynomial<const N: usize>(self, coefficients: &[f64; N]) -> Self {
-        let mut sum = self.constant(coefficients[N - 1]);
-        for k in (0..N - 1).rev() {
-            sum = sum.mul_add(self, self.constant(coefficients[k]));
+        if N <= 6 {
+            let mut sum = self.constant(coefficients[N - 1]);
+            for k in (0..N - 1).rev() {
+                sum = sum.mul_add(self, self.constant(coefficients[k]));
+            }
+            return sum;
         }
-        sum
+        // The even and the odd powers are summed apart: one more product, but a chain half as long.
+        let square = self * self;
+        let (mut top, mut next) = (self.constant(coefficients[N - 1]), self.constant(coefficients[N - 2]));
+        for k in (0..N - 2).rev() {
+            (top, next) = (next, top.mul_add(square, self.constant(coefficients[k])));
+        }
+        top.mul_add(self, next)
     }
 
     /// `self`, negated where `sign` is negative.
@@ -79,7 +89,7 @@ macro_rules! vector_operator {
 
 macro_rules! vector {
     ($name:ident, $float:ty, $register:ident, $add:ident, $sub:ident, $mul:ident, $div:ident, $splat:ident,
-     $mul_add:ident, $neg_mul_add:ident, $sqrt:ident, $abs:ident, $min:ident, $max:ident, $less:ident, $select:ident) => {
+     $mul_add:ident, $neg_mul_add:ident, $sqrt:ident, $abs:ident, $neg:ident, $min:ident, $max:ident, $less:ident, $select:ident) => {
         #[derive(Clone, Copy)]
         pub(super) struct $name<S: Simd>(S, S::$register);
 
@@ -115,6 +125,10 @@ macro_rules! vector {
             #[inline(always)]
             fn abs(self) -> Self {
                 Self(self.0, self.0.$abs(self.1))
+            }
+            #[inline(always)]
+            fn negated(self) -> Self {
+                Self(self.0, self.0.$neg(self.1))
             }
             #[inline(always)]
             fn min(self, other: Self) -> Self {
@@ -162,42 +176,7 @@ macro_rules! vector {
 
 #[rustfmt::skip]
 vector!(Single, f32, f32s, add_f32s, sub_f32s, mul_f32s, div_f32s, splat_f32s, mul_add_e_f32s, negate_mul_add_e_f32s,
-        sqrt_f32s, abs_f32s, min_f32s, max_f32s, less_than_f32s, select_f32s);
+        sqrt_f32s, abs_f32s, neg_f32s, min_f32s, max_f32s, less_than_f32s, select_f32s);
 #[rustfmt::skip]
 vector!(Double, f64, f64s, add_f64s, sub_f64s, mul_f64s, div_f64s, splat_f64s, mul_add_e_f64s, negate_mul_add_e_f64s,
-        sqrt_f64s, abs_f64s, min_f64s, max_f64s, less_than_f64s, select_f64s);
-
-/// Two vectors stepped through a formula together, which hides the latency of its long chains.
-#[derive(Clone, Copy)]
-pub(super) struct Twin<V>(pub V, pub V);
-
-macro_rules! twin_methods {
-    ($($method:ident($($argument:ident),*)),*) => {$(
-        #[inline(always)]
-        fn $method(self $(, $argument: Self)*) -> Self {
-            Self(self.0.$method($($argument.0),*), self.1.$method($($argument.1),*))
-        }
-    )*};
-}
-
-macro_rules! twin_operators {
-    ($($operator:ident $method:ident),*) => {$(
-        impl<V: Lanes> $operator for Twin<V> {
-            type Output = Self;
-            twin_methods!($method(other));
-        }
-    )*};
-}
-
-twin_operators!(Add add, Sub sub, Mul mul, Div div);
-
-impl<V: Lanes> Lanes for Twin<V> {
-    const IS_SINGLE: bool = V::IS_SINGLE;
-    #[inline(always)]
-    fn constant(self, value: f64) -> Self {
-        let constant = self.0.constant(value);
-        Self(constant, constant)
-    }
-    twin_methods!(mul_add(b, c), neg_mul_add(b, c), sqrt(), abs(), min(other), max(other));
-    twin_methods!(if_below(limit, below, otherwise), low_bits_as_exponent());
-}
+        sqrt_f64s, abs_f64s, neg_f64s, min_f64s, max_f64s, less_than_f64s, select_f64s);
