@@ -2,9 +2,12 @@
 
 mod analyze;
 mod bad_input;
+mod certificates;
 mod commands;
 mod deviations;
+mod idx;
 mod inference;
 mod posterior;
+mod pytorch;
 mod reference;
 mod support;

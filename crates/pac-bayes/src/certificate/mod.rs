@@ -35,7 +35,7 @@ pub enum Method {
 }
 
 /// What to certify, and how. Start from [`Request::new`] and change fields.
-/// All but `start` and `training` must be fixed before the certified examples are seen.
+/// All but `start` must be fixed before the certified examples are seen; `training` too, if it shapes a prior.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Request {

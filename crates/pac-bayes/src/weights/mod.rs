@@ -64,7 +64,7 @@ fn effective_form(arch: &Architecture, standard: &[f64]) -> Vec<f64> {
 
 /// As many (example, network) pairs as take some seconds.
 fn affordable_draws(arch: &Architecture) -> u64 {
-    (1.5e11 / (2.0 * forward_work(arch) + 200.0 * arch.parameter_count() as f64 + 4e4)).clamp(5e3, 4e5) as u64
+    (1.5e11 / (2.0 * forward_work(arch) + 200.0 * arch.parameter_count() as f64 + 4e4)).clamp(5e3, 2e6) as u64
 }
 
 /// Q in standard form, ready to draw from.

@@ -221,7 +221,7 @@ pub(crate) fn optimized(
     let affordable = if learnt.is_some() { 3e11 } else { 1e12 } / step_work;
     let asked =
         request.training.epochs.map(|epochs| (epochs.saturating_mul(examples.count()) / (SHARDS * SHARD)).max(200));
-    let steps = asked.unwrap_or(affordable.clamp(500.0, 4000.0) as usize);
+    let steps = asked.unwrap_or(affordable.clamp(500.0, 8000.0) as usize);
     let learnt_centre = learnt.as_ref().map(|weights| effective_form(arch, weights));
     let descent = Descent { context, examples, learnt_centre, training: request.training, steps };
     let given = request.start.clone().or(learnt);
