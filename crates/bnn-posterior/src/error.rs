@@ -44,6 +44,9 @@ pub enum PosteriorError {
     /// Inputs that do not fit the network.
     #[error(transparent)]
     Inputs(#[from] cnn_arch::InputsError),
+    /// A tile of the kernel could not be had.
+    #[error(transparent)]
+    Kernel(gp_kernel::KernelError),
     /// The learnt kernel could not be found.
     #[error(transparent)]
     Rate(#[from] ldp_rate::RateError),
