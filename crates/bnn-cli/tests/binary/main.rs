@@ -8,6 +8,7 @@ mod deviations;
 mod idx;
 mod inference;
 mod posterior;
+mod posterior_store;
 mod pytorch;
 mod reference;
 mod support;

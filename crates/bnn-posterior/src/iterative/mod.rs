@@ -108,7 +108,8 @@ impl IterativeGp {
         let solver = Solver { kernel, noise_var, preconditioner, options, monitor };
         // With targets of unit length no inner product overflows, and residuals are relative.
         let lengths = norms(targets);
-        let unit = Mat::from_fn(rows, channels, |i, c| if lengths[c] > 0.0 { targets[(i, c)] / lengths[c] } else { 0.0 });
+        let unit =
+            Mat::from_fn(rows, channels, |i, c| if lengths[c] > 0.0 { targets[(i, c)] / lengths[c] } else { 0.0 });
 
         let (mut weights, mut residual) = (Mat::zeros(rows, channels), unit.clone());
         let (mut iterations, mut before) = (0, f64::INFINITY);

@@ -26,7 +26,12 @@ pub struct Nystrom {
 }
 
 impl Nystrom {
-    pub fn new(kernel: &dyn TileSource, rank: usize, noise: f64, monitor: &dyn Monitor) -> Result<Self, PosteriorError> {
+    pub fn new(
+        kernel: &dyn TileSource,
+        rank: usize,
+        noise: f64,
+        monitor: &dyn Monitor,
+    ) -> Result<Self, PosteriorError> {
         let size = kernel.tiling().shape().0;
         let mut landmarks: Vec<usize> = (0..size).collect();
         landmarks.sort_unstable_by_key(|&row| (row as u64).wrapping_mul(GOLDEN));
@@ -62,7 +67,11 @@ impl Nystrom {
 }
 
 /// The kernel's rows at the sorted `landmarks`, and its trace.
-fn gather(kernel: &dyn TileSource, landmarks: &[usize], monitor: &dyn Monitor) -> Result<(Mat<f64>, f64), PosteriorError> {
+fn gather(
+    kernel: &dyn TileSource,
+    landmarks: &[usize],
+    monitor: &dyn Monitor,
+) -> Result<(Mat<f64>, f64), PosteriorError> {
     let (tiling, pass) = (kernel.tiling(), Pass::new(kernel, "kernel", monitor));
     let (mut gathered, mut trace) = (Mat::zeros(landmarks.len(), tiling.shape().0), 0.0);
     let mut copy = |values: MatRef<'_, f64>, rows: &[usize], columns: &[usize]| {

@@ -79,7 +79,8 @@ pub fn transposed_product(
     };
     let terms_of = |index: usize| {
         let Tile { values, rows, columns, is_mirrored } = pass.tile(index)?;
-        let (direct, mirrored) = (times(values.transpose(), &rows), is_mirrored.then(|| times(values.as_ref(), &columns)));
+        let (direct, mirrored) =
+            (times(values.transpose(), &rows), is_mirrored.then(|| times(values.as_ref(), &columns)));
         Ok([Some((columns, direct)), mirrored.map(|term| (rows, term))])
     };
     let mut sum = Mat::zeros(tiling.shape().1, channels);

@@ -39,7 +39,8 @@ impl TileSource for Held {
 
     fn tile(&self, tile: usize, _: &dyn Monitor) -> Result<KernelMatrix, KernelError> {
         self.requests.fetch_add(1, Ordering::Relaxed);
-        let ((rows, columns), (down, across), sites) = (self.tiling.ranges(tile), self.tiling.inputs(), self.tiling.sites());
+        let ((rows, columns), (down, across), sites) =
+            (self.tiling.ranges(tile), self.tiling.inputs(), self.tiling.sites());
         let at = |i: usize, range: &Range<usize>, count: usize| i / range.len() * count + range.start + i % range.len();
         let entry = |i, j| self.whole[(at(i, &rows, down), at(j, &columns, across))];
         Ok(KernelMatrix::new(Mat::from_fn(sites * rows.len(), sites * columns.len(), entry), 0.0))

@@ -20,8 +20,9 @@ const SHOWN_VALUES: usize = 4;
 /// Arrays are row-major, test inputs first. One that a method does not define stays empty, and is left out.
 #[derive(Default)]
 pub struct Findings {
-    mean: Vec<f64>,
+    pub mean: Vec<f64>,
     pub mean_std_error: Vec<f64>,
+    pub mean_error_bound: Vec<f64>,
     pub variance: Vec<f64>,
     pub variance_std_error: Vec<f64>,
     pub probability: Vec<f64>,
@@ -54,6 +55,11 @@ impl Findings {
         self.lines.push((label, shown(value)));
     }
 
+    pub fn word(&mut self, key: &'static str, word: &str) {
+        self.fields.insert(key.into(), word.into());
+        self.lines.push((key, word.to_owned()));
+    }
+
     pub fn count(&mut self, key: &'static str, count: usize) {
         self.fields.insert(key.into(), count.into());
         self.lines.push((key, count.to_string()));
@@ -76,6 +82,7 @@ impl Findings {
         let arrays = [
             ("mean", &self.mean),
             ("mean_std_error", &self.mean_std_error),
+            ("mean_error_bound", &self.mean_error_bound),
             ("variance", &self.variance),
             ("variance_std_error", &self.variance_std_error),
             ("probability", &self.probability),
@@ -125,6 +132,10 @@ impl Findings {
         }
         let (values, spread, meaning): (_, Vec<f64>, _) = if !self.probability.is_empty() {
             (&self.probability, self.probability_std_error.clone(), "probability ± its Monte Carlo error")
+        } else if !self.mean_error_bound.is_empty() {
+            // Two digits are shown, and rounding to them takes off less than this adds.
+            let bounds = self.mean_error_bound.iter().map(|bound| 1.05 * bound).collect();
+            (&self.mean, bounds, "mean ± a bound on the solver's error")
         } else if self.variance.is_empty() {
             (&self.mean, self.mean_std_error.clone(), "mean ± its Monte Carlo error")
         } else {

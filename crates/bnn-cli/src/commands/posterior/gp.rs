@@ -1,23 +1,110 @@
 //! `--method gp`: the infinite-width network, conditioned exactly.
 
 use anyhow::Result;
-use bnn_posterior::{Gaussian, GpPosterior, best_noise_var};
+use bnn_posterior::{Gaussian, GpPosterior, IterativeOptions, OutputLayout, best_noise_var};
 use cnn_arch::{Architecture, Inputs};
 use faer::Mat;
-use gp_kernel::{Kernel, KernelOptions};
+use gp_kernel::{Kernel, KernelOptions, Precision, TileSource, Tiling, assemble};
+use indicatif::HumanBytes;
 
-use super::Args;
 use super::findings::Findings;
 use super::task::Task;
-use crate::error::Blame;
+use super::{Args, iterative};
+use crate::error::{Blame, refuse};
+use crate::kernels::explain;
 use crate::memory;
 use crate::session::Session;
+use crate::store::{Job, Store};
+
+/// The columns of the test kernel that are held at once, unless one input alone has more.
+const TEST_COLUMNS: usize = 1024;
+
+enum Solver {
+    /// With no noise given, the evidence chooses it.
+    Cholesky(Option<Gaussian>),
+    /// With the bytes that the preconditioner may take.
+    Iterative(Gaussian, f64),
+}
 
 pub fn run(args: &Args, task: &Task, session: &Session) -> Result<Findings> {
     let given_noise = args.noise_var.map(Gaussian::new).transpose().blame("--noise-var")?;
-    require_memory(task, given_noise.is_none())?;
-    let prior = Prior::new(&task.arch, session)?;
-    let (kernel, targets) = (prior.among(&task.inputs)?, task.targets.as_ref());
+    let prior = Prior::with_precision(&task.arch, args.gp.precision.unwrap_or_default(), session)?;
+    let (kernel, options, folder) = (&prior.kernel, prior.options, args.gp.store.as_deref());
+    let job = Job { arch: &task.arch, kernel, options, rows: &task.inputs, columns: None, side: None };
+    let computed = kernel.tiles(&task.inputs, None).blame("--x")?;
+    kernel.tiles(&task.inputs, Some(&task.test_inputs)).blame("--x-test")?;
+    // A refused job must leave no new store, and an old one may have tiles of another size.
+    let stored = folder.map(|folder| Store::find(folder, job)).transpose()?.flatten();
+    let tiling = stored.map_or(computed.tiling(), |store| store.tiling());
+    let solver = choose_solver(args, task, &prior, tiling, given_noise)?;
+
+    let store = folder.map(|folder| Store::open(folder, job)).transpose()?;
+    if let Some(store) = &store {
+        store.fill(0..tiling.count(), &session.progress("training inputs")).map_err(explain)?;
+        store.sweep();
+    }
+    let tiles = store.as_ref().map_or(&computed as &dyn TileSource, |store| store);
+    let mut found = match solver {
+        Solver::Cholesky(noise) => factorised(args, task, &prior, tiles, noise)?,
+        Solver::Iterative(noise, spare) => iterative::run(args, task, &prior, tiles, noise, spare)?,
+    };
+    found.word("precision", options.precision.name());
+    found.warnings.extend([store.and_then(|store| store.warnings()), prior.warning()].into_iter().flatten());
+    Ok(found)
+}
+
+/// Cholesky if it fits in memory, else conjugate gradients, else a refusal that says what is lacking.
+fn choose_solver(args: &Args, task: &Task, prior: &Prior, tiling: Tiling, noise: Option<Gaussian>) -> Result<Solver> {
+    let (OutputLayout { examples, channels, sites }, threads) = (task.test_layout(), prior.session.threads);
+    let (rows, tests) = (tiling.shape().0 as f64, sites as f64 * examples as f64);
+    // The predictions become JSON trees.
+    let shared = prior.kernel.working_bytes(threads) as f64 + 8.0 * 50.0 * tests * channels as f64;
+    // The factor beside the kernel or its own inverse, or beside a batch of the cross kernel twice. Choosing the
+    // noise takes an eigendecomposition.
+    let (squares, batch) = (if noise.is_none() { 4.0 } else { 1.0 }, tests.min(TEST_COLUMNS.max(sites) as f64));
+    let whole = shared + 8.0 * rows * (rows + (squares * rows).max(2.0 * batch) + 4.0 * channels as f64);
+    let least = shared + IterativeOptions::least_bytes(tiling, channels, threads);
+
+    let available = memory::available();
+    let allowed = args.gp.max_memory.map_or(available, |most| most.min(available));
+    if whole <= allowed {
+        return Ok(Solver::Cholesky(noise));
+    }
+    let lacks = |needed: f64| {
+        let (needed, room) = (HumanBytes(needed as u64), HumanBytes(allowed as u64));
+        let limit = if allowed < available { "allowed by --max-memory" } else { "available" };
+        let inputs = task.inputs.count();
+        format!(
+            "a gp posterior from {inputs} inputs to {examples} needs about {needed} of memory, and {room} is {limit}"
+        )
+    };
+    if least > allowed {
+        refuse!("{}; use fewer --threads or training inputs, or predict in batches", lacks(least.min(whole)));
+    }
+    match (noise, &args.gp.store) {
+        // The other half is left to the allocator and the threads' buffers.
+        (Some(noise), Some(_)) => Ok(Solver::Iterative(noise, 0.5 * (allowed - least))),
+        (Some(_), None) => refuse!(
+            "{}; add --store DIR to keep the kernel on disk and get the mean alone, or use fewer training inputs",
+            lacks(whole)
+        ),
+        (None, _) => refuse!(
+            "{}; give --noise-var, which a subset of the inputs can suggest, with --store DIR to keep the kernel on disk",
+            lacks(whole)
+        ),
+    }
+}
+
+/// Holds two copies of the training kernel at most, once the noise is known.
+fn factorised(
+    args: &Args,
+    task: &Task,
+    prior: &Prior,
+    tiles: &dyn TileSource,
+    given_noise: Option<Gaussian>,
+) -> Result<Findings> {
+    let kernel = assemble::<f64>(tiles, &prior.session.progress("training inputs")).map_err(explain)?.values;
+    let targets = task.targets.as_ref();
     let (noise, noise_warning) = match given_noise {
         Some(noise) => (noise, None),
         None => {
@@ -27,13 +114,18 @@ pub fn run(args: &Args, task: &Task, session: &Session) -> Result<Findings> {
     };
     let posterior = GpPosterior::fit(kernel.as_ref(), targets, noise).blame(args.x.display())?;
     drop(kernel);
-    let (cross, diagonal) = prior.towards(&task.inputs, &task.test_inputs)?;
-    let prediction = posterior.predict(cross.as_ref(), &diagonal).blame(args.x_test.display())?;
-    drop(cross);
 
     let layout = task.test_layout();
-    let mut found = Findings::new(layout.to_array(|row, channel| prediction.mean[(row, channel)]));
-    found.variance = layout.to_array(|row, _| prediction.variance[row]);
+    let (mut found, batch) = (Findings::new(Vec::new()), (TEST_COLUMNS / layout.sites).max(1));
+    for first in (0..layout.examples).step_by(batch) {
+        let tests = task.test_inputs.select(first..layout.examples.min(first + batch));
+        let (cross, diagonal) = prior.towards(&task.inputs, &tests)?;
+        let prediction = posterior.predict(cross.as_ref(), &diagonal).blame(args.x_test.display())?;
+        let part = OutputLayout { examples: tests.count(), ..layout };
+        found.mean.extend(part.to_array(|row, channel| prediction.mean[(row, channel)]));
+        found.variance.extend(part.to_array(|row, _| prediction.variance[row]));
+    }
+    found.word("solver", "cholesky");
     found.figure("log_evidence", "log evidence", posterior.log_evidence());
     let label = if given_noise.is_some() { "noise variance" } else { "noise variance, by evidence" };
     found.figure("noise_var", label, noise.variance());
@@ -49,20 +141,10 @@ pub fn run(args: &Args, task: &Task, session: &Session) -> Result<Findings> {
         }
         Err(error) => found.warnings.push(format!("there are no leave-one-out figures: {error}")),
     }
-    found.warnings.extend([noise_warning, jitter_warning(&posterior), prior.warning()].into_iter().flatten());
+    found.warnings.extend(
+        [noise_warning, jitter_warning(&posterior), prior.rounding_warning(&task.inputs, noise)?].into_iter().flatten(),
+    );
     Ok(found)
-}
-
-fn require_memory(task: &Task, fits_noise: bool) -> Result<()> {
-    let (examples, test_examples) = (task.inputs.count(), task.test_inputs.count());
-    let (sites, channels) = (task.arch.output().sites() as f64, task.arch.output().channels as f64);
-    let (rows, tests) = (sites * examples as f64, sites * test_examples as f64);
-    // The factor beside the kernel or its own inverse, or beside the cross kernel twice. Choosing the noise takes an
-    // eigendecomposition. The predictions become JSON trees.
-    let squares = if fits_noise { 4.0 } else { 1.0 };
-    let values = rows * (rows + (squares * rows).max(2.0 * tests)) + (4.0 * rows + 50.0 * tests) * channels;
-    let job = format!("a gp posterior from {examples} inputs to {test_examples}");
-    memory::require(8.0 * values, &job, "use fewer training inputs, or predict in batches")
 }
 
 fn jitter_warning(posterior: &GpPosterior) -> Option<String> {
@@ -72,21 +154,27 @@ fn jitter_warning(posterior: &GpPosterior) -> Option<String> {
     })
 }
 
-/// The infinite-width prior in double precision, with progress shown and faults worded for the user.
+/// The infinite-width prior, with progress shown and faults worded for the user.
 pub struct Prior<'a> {
-    kernel: Kernel,
-    session: &'a Session,
+    pub(super) kernel: Kernel,
+    pub(super) session: &'a Session,
+    options: KernelOptions,
 }
 
 impl<'a> Prior<'a> {
-    /// Refuses a network whose kernel would not fit in memory.
+    /// In double precision. Refuses a network whose kernel would not fit in memory.
     pub fn new(arch: &Architecture, session: &'a Session) -> Result<Self> {
+        Self::with_precision(arch, Precision::F64, session)
+    }
+
+    fn with_precision(arch: &Architecture, precision: Precision, session: &'a Session) -> Result<Self> {
         let mut options = KernelOptions::default();
+        options.precision = precision;
         options.seed = session.seed;
         let kernel = Kernel::new(arch, options)?;
         let bytes = kernel.working_bytes(session.threads) as f64;
         memory::require(bytes, "this network's kernel", "use fewer --threads, or pool earlier")?;
-        Ok(Self { kernel, session })
+        Ok(Self { kernel, session, options })
     }
 
     /// The kernel of `inputs` with themselves.
@@ -99,6 +187,24 @@ impl<'a> Prior<'a> {
         let progress = self.session.progress("test inputs");
         let cross = self.kernel.cross(inputs, tests, &progress).blame("--x-test")?;
         Ok((cross.values, self.kernel.diagonal(tests, &progress).blame("--x-test")?))
+    }
+
+    /// Says so if the noise is too small to hide the rounding of a kernel in single precision.
+    pub(super) fn rounding_warning(&self, inputs: &Inputs, noise: Gaussian) -> Result<Option<String>> {
+        if self.options.precision == Precision::F64 {
+            return Ok(None);
+        }
+        let variances = self.kernel.diagonal(inputs, &self.session.progress("training inputs")).blame("--x")?;
+        let share = if self.kernel.loses_single_precision() { 1e-3 } else { 1e-6 };
+        // Independent errors of this share in the entries make a matrix of about this norm.
+        let rounding = share * faer::ColRef::from_slice(&variances).norm_l2();
+        Ok((noise.variance() < 10.0 * rounding).then(|| {
+            format!(
+                "rounding in f32 may move the kernel's eigenvalues by {rounding:.1e}, which a noise variance of \
+                 {:.1e} does not hide, and no error reported here includes that; check with --precision f64",
+                noise.variance()
+            )
+        }))
     }
 
     fn warning(&self) -> Option<String> {

@@ -2,6 +2,8 @@
 
 mod findings;
 mod gp;
+mod gp_flags;
+mod iterative;
 mod mean_field;
 mod sampled;
 mod task;
@@ -12,6 +14,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 
 pub use self::gp::Prior;
+use self::gp_flags::GpArgs;
 use self::task::Task;
 pub use self::task::check_classifier;
 use crate::error::refuse;
@@ -75,6 +78,8 @@ pub struct Args {
     /// Save one network from the posterior as safetensors, in PyTorch's layout
     #[arg(long, value_name = "FILE", help_heading = SAMPLING)]
     save_network: Option<PathBuf>,
+    #[command(flatten)]
+    gp: GpArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -140,6 +145,9 @@ impl Args {
             && let Some((flag, _)) = sampling_flags.iter().find(|(_, is_given)| *is_given)
         {
             refuse!("{flag} does not apply to --method {method}; leave it out, or use --method importance or smc");
+        }
+        if let Some(flag) = self.gp.given().filter(|_| self.method != Method::Gp) {
+            refuse!("{flag} does not apply to --method {method}; leave it out, or use --method gp");
         }
         if self.kernel_out.is_some() && self.method != Method::MeanField {
             refuse!("--kernel-out does not apply to --method {method}; leave it out, or use --method mean-field");

@@ -1,0 +1,58 @@
+//! The flags of `--method gp` alone.
+
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use gp_kernel::Precision;
+
+use crate::flags::positive_count;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Options of gp")]
+pub struct GpArgs {
+    /// Keep the training kernel's tiles in this folder, as `bnn kernel --store` does, and use those already there
+    #[arg(long, value_name = "DIR")]
+    pub store: Option<PathBuf>,
+    /// The type that the kernel is computed in; the solve is always in f64 [default: f64]
+    #[arg(long, value_parser = precision())]
+    pub precision: Option<Precision>,
+    /// Plan for this much memory beyond the inputs, such as 500M or 8G [default: all that is available]
+    #[arg(long, value_name = "SIZE", value_parser = bytes, allow_hyphen_values = true)]
+    pub max_memory: Option<f64>,
+    /// If the kernel does not fit in memory, iterate until the relative residual is R [default: 1e-8]
+    #[arg(long, value_name = "R", value_parser = tolerance, allow_hyphen_values = true, requires = "store")]
+    pub tolerance: Option<f64>,
+    /// If the kernel does not fit in memory, stop after N steps, converged or not [default: 1000]
+    #[arg(long, value_name = "N", value_parser = positive_count, requires = "store")]
+    pub max_iterations: Option<usize>,
+}
+
+impl GpArgs {
+    /// One of these flags, if any was given.
+    pub fn given(&self) -> Option<&'static str> {
+        let flags = [
+            ("--store", self.store.is_some()),
+            ("--precision", self.precision.is_some()),
+            ("--max-memory", self.max_memory.is_some()),
+        ];
+        flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
+    }
+}
+
+fn precision() -> impl TypedValueParser<Value = Precision> {
+    PossibleValuesParser::new(["f64", "f32"]).map(|name| if name == "f32" { Precision::F32 } else { Precision::F64 })
+}
+
+fn tolerance(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|share| *share > 0.0 && *share < 1.0).ok_or("expected a number between 0 and 1")
+}
+
+/// Units are powers of 1024, as in Slurm. One is required, since a bare number means megabytes there.
+fn bytes(text: &str) -> Result<f64, &'static str> {
+    let upper = text.to_ascii_uppercase();
+    let short = upper.strip_suffix("IB").or(upper.strip_suffix('B')).unwrap_or(&upper);
+    let read = |(unit, power)| Some(short.strip_suffix(unit)?.trim().parse::<f64>().ok()? * 1024_f64.powi(power));
+    let size = ['K', 'M', 'G', 'T'].into_iter().zip(1..).find_map(read);
+    size.filter(|size| size.is_finite() && *size > 0.0)
+        .ok_or("expected a positive size with a unit, such as 500M or 8G")
+}
