@@ -13,7 +13,7 @@ use xshell::Shell;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about = "Chores of the bnn workspace")]
 enum Task {
-    /// Measure the release binary against its peers; with no name, run every benchmark
+    /// Measure the release binary against its peers; with no name, print the kernel table and list the others
     Bench(bench::Args),
     /// Redraw the experiment of Langford and Caruana (2002) under docs/
     Reproduce(reproduce::Args),

@@ -1,101 +1,77 @@
 //! Time per kernel entry, against Neural Tangents.
 //!
-//! The peer is timed at its best: compilation excluded, with its best batch size and its better precision. We are
-//! timed as a whole process, files included, on two different sets of inputs, so that symmetry saves nothing.
+//! The peer is timed at its best: compilation excluded, with its best batch size and its better precision.
 
-use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use anyhow::Result;
 use xshell::cmd;
 
+use super::timing::{self, Case, NETWORKS, PRECISIONS, verdict};
 use super::{Bench, machine, peer};
 
-const PRECISIONS: [&str; 2] = ["f32", "f64"];
-/// Our inputs grow in number until one run takes this long, or they reach `MAX_INPUTS`.
-const LONG_ENOUGH_S: f64 = 2.0;
-const MAX_INPUTS: usize = 2048;
+/// How long one of our runs should take.
+const SECONDS: f64 = 2.0;
 /// The least time of this many runs counts, as it does for the peer.
 const REPEATS: usize = 3;
 /// Bounds the peer's batch size.
 const PEER_INPUTS: &str = "512";
-const MAKE_INPUTS: &str = "
-import sys, tomllib, numpy
-network, count, *paths = sys.argv[1:]
-spec = tomllib.load(open(network, 'rb'))['input']
-for seed, path in enumerate(paths):
-    shape = (int(count), spec['channels'], *spec['shape'])
-    numpy.save(path, numpy.random.default_rng(seed).standard_normal(shape, dtype='f4'))
-";
 
 #[derive(clap::Parser)]
 pub struct Args {
     /// Names of files in benches/networks
-    #[arg(value_name = "NETWORK", default_values = ["myrtle5", "myrtle10", "conv8-gap", "conv8-flatten", "small-gap"])]
+    #[arg(value_name = "NETWORK", default_values = NETWORKS)]
     networks: Vec<String>,
     /// Cap our SIMD level, as `bnn kernel --simd` does
     #[arg(long, value_name = "LEVEL")]
     simd: Option<String>,
+    /// A short run: one batch size for the peer, and one repeat on both sides
+    #[arg(long)]
+    quick: bool,
+}
+
+/// The ratios to reach, in the order of `PRECISIONS`.
+fn targets(network: &str) -> Option<[f64; 2]> {
+    NETWORKS.contains(&network).then_some(if network == "conv8-flatten" { [25.0, 15.0] } else { [150.0, 50.0] })
 }
 
 pub(super) fn run(bench: &Bench, args: &Args) -> Result<()> {
-    let file = |name: &String| bench.shell.current_dir().join(format!("benches/networks/{name}.toml"));
-    let networks: Vec<PathBuf> = args.networks.iter().map(file).collect();
-    for network in &networks {
-        ensure!(network.is_file(), "{} does not exist; name a file of that folder", network.display());
-    }
+    let networks = args.networks.iter().map(|name| timing::network(bench, name)).collect::<Result<Vec<_>>>()?;
     let python = peer::python(bench, "neural-tangents")?;
+    let repeats = if args.quick { 1 } else { REPEATS };
+    let adds_avx2 = args.simd.is_none() && machine::has_avx512();
 
-    println!("| network | peer f32 | peer f64 | bnn f32 | bnn f64 | f32 ratio | f64 ratio | path |");
-    println!("| --- | ---: | ---: | ---: | ---: | ---: | ---: | --- |");
+    let (titles, rules) = if adds_avx2 { (" AVX2 alone | its ratio |", " ---: | ---: |") } else { ("", "") };
+    println!("| network | precision | peer | bnn | ratio | target |{titles} path |");
+    println!("| --- | --- | ---: | ---: | ---: | --- |{rules} --- |");
     for (name, network) in args.networks.iter().zip(&networks) {
-        let [peer32, peer64] = PRECISIONS.map(|precision| time_peer(bench, &python, network, precision));
-        let [ours32, ours64] = PRECISIONS.map(|precision| time_ours(bench, args, &python, network, precision));
-        let (peer32, peer64, (ours32, path), (ours64, _)) = (peer32?, peer64?, ours32?, ours64?);
-        let times = [peer32, peer64, ours32, ours64].map(|seconds| format!("{:.2}", seconds * 1e6)).join(" | ");
-        let peer = peer32.min(peer64);
-        println!("| {name} | {times} | {:.1} | {:.1} | {path} |", peer / ours32, peer / ours64);
+        let [single, double] = PRECISIONS.map(|precision| time_peer(bench, &python, network, precision, args.quick));
+        let peers = [single?, double?];
+        let peer = peers[0].min(peers[1]);
+        let cells = |seconds: f64| format!("{:.2} | {:.1}", 1e6 * seconds, peer / seconds);
+        for (index, precision) in PRECISIONS.into_iter().enumerate() {
+            let time = |simd| Case { simd, ..Case::new(bench, network, precision) }.lasting(SECONDS, repeats);
+            let ours = time(args.simd.as_deref())?;
+            let avx2 = if adds_avx2 { format!(" {} |", cells(time(Some("avx2"))?.per_entry())) } else { String::new() };
+            let judge =
+                |least: [f64; 2]| format!("{}: {}", least[index], verdict(peer / ours.per_entry() >= least[index]));
+            let (target, figures) = (targets(name).map_or("none".into(), judge), cells(ours.per_entry()));
+            println!(
+                "| {name} | {precision} | {:.1} | {figures} | {target} |{avx2} {} |",
+                1e6 * peers[index],
+                ours.path
+            );
+        }
     }
-    println!("\nTimes are microseconds per entry. Each ratio is the peer's better time over ours.");
+    println!("\nTimes are microseconds per entry. Each ratio is the better of the peer's two times over ours.");
+    if args.quick {
+        println!("With --quick the peer tried one batch size, which may not be its best.");
+    }
     Ok(())
 }
 
-fn time_peer(bench: &Bench, python: &Path, network: &Path, precision: &str) -> Result<f64> {
+fn time_peer(bench: &Bench, python: &Path, network: &Path, precision: &str, quick: bool) -> Result<f64> {
     let script = "benches/peers/nt_peer.py";
     let timing = cmd!(bench.shell, "{python} {script} time {network} --inputs {PEER_INPUTS} --precision {precision}");
-    let timing: Value = serde_json::from_str(&timing.read()?)?;
-    timing["seconds_per_entry"].as_f64().context("the peer gave no time")
-}
-
-/// Seconds per entry, and the path that ran.
-fn time_ours(bench: &Bench, args: &Args, python: &Path, network: &Path, precision: &str) -> Result<(f64, String)> {
-    let Bench { shell, bnn, .. } = bench;
-    let scratch = shell.create_temp_dir()?;
-    let [x, x2, out] = ["x.npy", "x2.npy", "k.npy"].map(|name| scratch.path().join(name));
-    let threads = machine::cores().to_string();
-    let kernel = cmd!(shell, "{bnn} kernel --json --arch {network} --x {x} --x2 {x2} --out {out}")
-        .args(["--precision", precision, "--threads", &threads])
-        .args(args.simd.iter().flat_map(|level| ["--simd", level]));
-    let timed = || -> Result<(f64, Value)> {
-        let started = Instant::now();
-        let result = kernel.read()?;
-        Ok((started.elapsed().as_secs_f64(), serde_json::from_str(&result)?))
-    };
-
-    let mut inputs = 16;
-    let (mut seconds, result) = loop {
-        let count = inputs.to_string();
-        cmd!(shell, "{python} -c {MAKE_INPUTS} {network} {count} {x} {x2}").quiet().run()?;
-        let (seconds, result) = timed()?;
-        if seconds >= LONG_ENOUGH_S || inputs >= MAX_INPUTS {
-            break (seconds, result);
-        }
-        inputs *= 2;
-    };
-    for _ in 1..REPEATS {
-        seconds = seconds.min(timed()?.0);
-    }
-    let words: Vec<_> = ["path", "simd"].iter().filter_map(|key| result[key].as_str()).collect();
-    Ok((seconds / inputs.pow(2) as f64, words.join(", ")))
+    timing::number(&serde_json::from_str(&timing.args(quick.then_some("--quick")).read()?)?, "seconds_per_entry")
 }

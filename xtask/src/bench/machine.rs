@@ -14,3 +14,11 @@ pub fn describe() -> String {
     let model = model.map_or(std::env::consts::ARCH, |(_, model)| model.trim());
     format!("Hardware: {model}, {} cores, {}", cores(), std::env::consts::OS)
 }
+
+/// Whether the processor has wider vectors than AVX2's.
+pub fn has_avx512() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return is_x86_feature_detected!("avx512f");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}

@@ -1,16 +1,20 @@
 //! Benchmarks of the whole program, one module each. Every one prints a Markdown table.
 
 mod certificates;
+mod coverage;
+mod fashion_kernels;
 mod kernel;
 mod machine;
 mod peer;
 mod posterior;
 mod rate;
+mod scaling;
+mod timing;
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use clap::Parser;
+use clap::{Parser, Subcommand};
 use serde_json::Value;
 use xshell::{Shell, cmd};
 
@@ -27,6 +31,12 @@ pub struct Args {
 enum Benchmark {
     /// Time per kernel entry, against Neural Tangents on the same cores
     Kernel(kernel::Args),
+    /// The kernel against the cost of its activations alone; threads, memory and growth
+    Scaling(scaling::Args),
+    /// Time per kernel entry for every activation and geometry, against ReLU
+    Coverage(coverage::Args),
+    /// Time, memory and accuracy of kernels on Fashion-MNIST, and a projection to CIFAR-10
+    FashionKernels(fashion_kernels::Args),
     /// Accuracy and time of rates, tails and widths, against independent truths
     Rate(rate::Args),
     /// Tightness, time and memory of certificates
@@ -57,20 +67,23 @@ pub fn run(shell: &Shell, args: Args) -> Result<()> {
     let bench = Bench { shell, bnn: given.unwrap_or_else(|| target.join("release/bnn")), target };
 
     println!("{}\n", machine::describe());
-    let all = || {
-        vec![
-            Benchmark::Kernel(kernel::Args::parse_from(["kernel"])),
-            Benchmark::Rate(rate::Args::parse_from(["rate"])),
-            Benchmark::Certificates(certificates::Args::parse_from(["certificates"])),
-            Benchmark::Posterior(posterior::Args::parse_from(["posterior"])),
-            Benchmark::PosteriorLarge(posterior::LargeArgs::parse_from(["posterior-large"])),
-        ]
+    let Some(benchmark) = args.benchmark else {
+        kernel::run(&bench, &kernel::Args::parse_from(["kernel"]))?;
+        println!("\nThe other benchmarks, each run as `cargo xtask bench NAME`:\n");
+        let all = Benchmark::augment_subcommands(clap::Command::new("bench"));
+        for other in all.get_subcommands().filter(|each| each.get_name() != "kernel") {
+            println!("- `{}`: {}", other.get_name(), other.get_about().unwrap_or_default());
+        }
+        return Ok(());
     };
-    args.benchmark.map_or_else(all, |one| vec![one]).into_iter().try_for_each(|benchmark| match benchmark {
+    match benchmark {
         Benchmark::Kernel(args) => kernel::run(&bench, &args),
+        Benchmark::Scaling(args) => scaling::run(&bench, &args),
+        Benchmark::Coverage(args) => coverage::run(&bench, &args),
+        Benchmark::FashionKernels(args) => fashion_kernels::run(&bench, &args),
         Benchmark::Rate(args) => rate::run(&bench, &args),
         Benchmark::Certificates(args) => certificates::run(&bench, &args),
         Benchmark::Posterior(args) => posterior::run(&bench, &args),
         Benchmark::PosteriorLarge(args) => posterior::run_large(&bench, &args),
-    })
+    }
 }
