@@ -45,7 +45,9 @@ impl<'a, T: Real> Collapsed<'a, T> {
         T::matmul_lower(gram.as_mut(), false, short, short.transpose(), T::ONE);
         let mut system: Mat<f64> = converted(gram.as_ref());
         (0..size).for_each(|i| system[(i, i)] += noise_var);
-        let (root, empty) = (Cholesky::new(system)?, Mat::zeros(0, 0));
+        let rounding: Vec<f64> = (0..size).map(|i| 16.0 * size as f64 * f64::EPSILON * system[(i, i)]).collect();
+        let stands_out = |root: &Cholesky| (0..size).all(|i| root.lower()[(i, i)].powi(2) > rounding[i]);
+        let (root, empty) = (Cholesky::new(system).filter(stands_out)?, Mat::zeros(0, 0));
         let mut fit = Self { features, noise_var, root, residuals: empty.clone(), weights: empty, log_likelihood: 0.0 };
         (fit.residuals, fit.weights) = fit.solve(targets);
         let misfit = match fit.is_wide() {

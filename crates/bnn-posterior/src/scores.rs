@@ -27,8 +27,8 @@ impl Score {
         Self { value, std_error: if variance.is_nan() { f64::INFINITY } else { (variance / count).sqrt() } }
     }
 
-    /// The error is Agresti and Coull's, which is not 0 when every trial succeeds.
-    fn share(successes: usize, trials: usize) -> Self {
+    /// A share of trials. The error is Agresti and Coull's, which is not 0 when every trial succeeds.
+    pub fn share(successes: usize, trials: usize) -> Self {
         let padded = trials as f64 + 4.0;
         let centre = (successes as f64 + 2.0) / padded;
         Self { value: successes as f64 / trials as f64, std_error: (centre * (1.0 - centre) / padded).sqrt() }

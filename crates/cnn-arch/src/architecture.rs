@@ -8,6 +8,8 @@ use crate::patches::saturating_product;
 use crate::{ArchError, Block, Layer, Op, PatchExtractor, Patches, Real, Weights};
 
 const MOST_LAYERS: usize = 4096;
+/// The most (site, tap) pairs in all the layers together: 1 GB of tables.
+const MOST_TOTAL_READS: usize = 1 << 28;
 const MOST_AXES: usize = 8;
 const MOST_SITES: usize = 1 << 24;
 /// With 2²⁷ taps at most, one stage's fan-in cannot overflow.
@@ -235,12 +237,13 @@ struct Builder {
     block_input: Shape,
     spatial: Vec<usize>,
     flattened: bool,
+    reads: usize,
 }
 
 impl Builder {
     fn new(input: &Shape) -> Self {
         let spatial = input.spatial.clone();
-        Self { stages: Vec::new(), ops: Vec::new(), block_input: input.clone(), spatial, flattened: false }
+        Self { stages: Vec::new(), ops: Vec::new(), block_input: input.clone(), spatial, flattened: false, reads: 0 }
     }
 
     fn has_axes(&self) -> bool {
@@ -288,10 +291,16 @@ impl Builder {
                 }
             }
         }
+        if self.reads > MOST_TOTAL_READS {
+            return Err(format!(
+                "sites x taps, summed over the layers so far, is over {MOST_TOTAL_READS}; use a smaller map or fewer layers"
+            ));
+        }
         Ok(())
     }
 
     fn pool(&mut self, patches: Patches, op: fn(Patches) -> Op) {
+        self.reads += patches.output_sites() * patches.taps();
         self.spatial = patches.output_shape().to_vec();
         self.ops.push(op(patches));
     }
@@ -311,6 +320,7 @@ impl Builder {
         if patches.input_sites() != sites {
             return Err(format!("the patches are for {} sites, but the map has {sites}", patches.input_sites()));
         }
+        self.reads += patches.output_sites() * patches.taps();
         let output = Shape::new(channels, patches.output_shape());
         let ops = std::mem::take(&mut self.ops);
         let block = Block::new(self.block_input.sites(), ops, patches, pad_value, weights);

@@ -75,7 +75,12 @@ pub(crate) fn check_classifier(arch: &Architecture, inputs: &Inputs) -> Result<(
     }
 }
 
-pub(crate) fn hash_numbers(values: &[f64]) -> Sha256 {
+/// The first eight bytes of the numbers' SHA-256, big-endian.
+pub(crate) fn seed_from(values: &[f64]) -> u64 {
+    hash_numbers(values).finalize()[..8].iter().fold(0, |seed, &byte| seed << 8 | u64::from(byte))
+}
+
+fn hash_numbers(values: &[f64]) -> Sha256 {
     let mut hash = Sha256::new();
     for chunk in values.chunks(4096) {
         // Adding 0 makes −0 and 0 the same number.

@@ -23,7 +23,7 @@ const TAIL_ROWS: usize = 200;
 const TAIL_DEPTH: usize = 6;
 /// The widths at which the posterior is sampled, and the multiply-adds for one gradient at each of them, in all.
 /// A run takes some thousands of gradients.
-const SAMPLED_WIDTHS: [usize; 4] = [2, 8, 32, 128];
+const SAMPLED_WIDTHS: [usize; 4] = [4, 12, 36, 108];
 const GRADIENT_WORK: f64 = 4.5e7;
 /// The inputs on which finite networks are simulated.
 pub const SIMULATED_INPUTS: usize = 3;

@@ -15,12 +15,8 @@ use crate::error::refuse;
 use crate::outcome::Outcome;
 use crate::session::Session;
 
-/// Weights drawn in some minutes: the most that a stranger's file may ask for, unless `--max-draws` allows more.
-const AFFORDABLE_WEIGHTS: u64 = 50_000_000_000;
-/// A trial's fixed cost, in weights.
-const TRIAL_OVERHEAD: u64 = 500;
-/// No default of `certify` is above this.
-const ALWAYS_ALLOWED_DRAWS: u64 = 1_000_000;
+/// A stranger's file may ask for this many times the default number of trials, unless `--max-draws` allows more.
+const DRAWS_ALLOWANCE: u64 = 50;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -58,8 +54,8 @@ enum Recomputed {
 
 pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
     let (file, arch) = CertificateFile::read(&args.certificate)?;
-    let affordable = AFFORDABLE_WEIGHTS / TRIAL_OVERHEAD.saturating_add(arch.parameter_count() as u64);
-    let most = args.max_draws.unwrap_or(affordable.max(ALWAYS_ALLOWED_DRAWS));
+    let allowed = file.certificate.default_draws(&arch).map_or(u64::MAX, |usual| DRAWS_ALLOWANCE * usual.get());
+    let most = args.max_draws.unwrap_or(allowed);
     if let Some(draws) = file.certificate.draws.filter(|draws| draws.get() > most) {
         let name = args.certificate.display();
         refuse!(

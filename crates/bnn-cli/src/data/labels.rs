@@ -17,6 +17,12 @@ pub struct Labels {
 }
 
 impl Labels {
+    /// Takes the coding −1/+1 from another file of the same labels, in case this one holds no −1.
+    pub fn coded_like(self, other: Option<&Self>) -> Self {
+        let signed = self.signed || (other.is_some_and(|other| other.signed) && !self.classes.contains(&0));
+        Self { signed, ..self }
+    }
+
     /// Checks `array` as the labels of `examples` inputs, for a network with `channels` outputs.
     pub fn from_array(array: &Array, examples: usize, channels: usize) -> Result<Self> {
         if array.shape != [examples] && array.shape != [examples, 1] {

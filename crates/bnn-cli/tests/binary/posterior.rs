@@ -187,7 +187,6 @@ fn bad_data_and_idle_flags_are_refused() {
         ("mean-field --noise-var 1 --out d.npz", &["--out", "mean-field"]),
         ("smc --noise-var 1 --kernel-out k.npy", &["--kernel-out", "mean-field"]),
         ("smc --noise-var 1 --degrees-of-freedom 3", &["student-t"]),
-        ("smc --likelihood bernoulli --noise-var 1", &["--noise-var", "bernoulli"]),
         ("smc --likelihood softmax", &["softmax", "bernoulli"]),
         ("smc --likelihood bernoulli --y-test four.npy", &["four.npy", "(5,)"]),
         ("smc --likelihood bernoulli --y-test sevens.npy", &["sevens.npy", "7"]),

@@ -50,7 +50,7 @@ impl Budget {
             options.time_limit.map_or((1.5e5 * time).clamp(CAP.0, CAP.1), |limit: Duration| 2.0 * limit.as_secs_f64());
         // Tempering takes about 500 gradients a particle, and should take some seconds.
         let affordable = 8.0 * (options.target_ess / 2000.0).min(4.0) / (500.0 * time);
-        let memory = 2e8
+        let memory = 4e7
             / (problem.arch.parameter_count() + 40 * problem.test_inputs.count() * problem.arch.output().values())
                 as f64;
         let wanted = affordable.min(memory).min(0.25 * options.target_ess);

@@ -32,6 +32,8 @@ struct Run<'a, T> {
     /// Numbers the passes over the particles, so that each has its own streams.
     pass: u64,
     gradients: f64,
+    /// The draws from the prior on which the likelihood could not be computed.
+    broken: usize,
     idle_spaces: Mutex<Vec<Workspace<T>>>,
     monitor: &'a dyn Monitor,
 }
@@ -73,12 +75,23 @@ impl<'a, T: Real> Run<'a, T> {
                 (Particle { weights, log_likelihood }, target.activation_scale(space))
             })
         };
-        let (particles, scales): (Vec<_>, Vec<_>) = (0..budget.particles()).into_par_iter().map(draw).unzip();
+        let (mut particles, scales): (Vec<Particle<T>>, Vec<_>) =
+            (0..budget.particles()).into_par_iter().map(draw).unzip();
+        let mut broken = 0;
+        for particle in particles.iter_mut().filter(|particle| particle.log_likelihood.is_nan()) {
+            (particle.log_likelihood, broken) = (f64::NEG_INFINITY, broken + 1);
+        }
         let stages = problem.arch.stages().iter().map(|stage| (stage.parameters(), 1.0));
         let paces = stages.filter(|(range, _)| range.end <= target.dimension()).collect();
-        let mover =
-            Mover { paces, beta: 0.0, step: 0.5, most_steps: MOST_STEPS, activation_scale: median(scales), accept };
-        Self { target, budget, mover, particles, seed, pass: 0, gradients: 0.0, idle_spaces, monitor }
+        let mover = Mover {
+            paces,
+            beta: 0.0,
+            step: 0.5,
+            most_steps: MOST_STEPS,
+            activation_scale: median(scales).unwrap_or(0.0),
+            accept,
+        };
+        Self { target, budget, mover, particles, seed, pass: 0, gradients: 0.0, broken, idle_spaces, monitor }
     }
 
     /// Runs `work` on every particle with a stream of its own, and gives the results in order.
@@ -110,6 +123,8 @@ impl<'a, T: Real> Run<'a, T> {
         for particle in self.particles.iter().step_by(self.budget.group_size) {
             let mut force = vec![T::ZERO; particle.weights.len()];
             with_space(&self.idle_spaces, &self.target, |space| {
+                // The working space may still hold the smoothing of whichever move used it last.
+                space.network.set_smoothing(0.0);
                 self.target.evaluate(space, &particle.weights, &mut force)
             });
             for (square, (range, _)) in squares.iter_mut().zip(&self.mover.paces) {
@@ -196,6 +211,8 @@ impl<'a, T: Real> Run<'a, T> {
             groups,
         };
         let (mut kept, mut keep_every, mut reached) = (vec![Kept::default(); count], 1, 0.0);
+        let tests_per_example =
+            self.target.problem.test_inputs.count() as f64 / self.target.problem.inputs.count() as f64;
         let mut summary = loop {
             let block_started = Instant::now();
             let keep = (options.keep_draws > 0).then_some(keep_every);
@@ -209,6 +226,17 @@ impl<'a, T: Real> Run<'a, T> {
                 continue;
             }
             let mut summary = tally.summary();
+            if !summary
+                .mean
+                .iter()
+                .chain(&summary.mean_std_error)
+                .chain(&summary.variance_std_error)
+                .all(|value| value.is_finite())
+            {
+                return Err(PosteriorError::NotFinite("the prediction at the test inputs"));
+            }
+            // Predicting costs about as much for each input as a gradient does.
+            self.gradients += (count * tally.block_len) as f64 * tests_per_example;
             reached = summary.ess.min(options.target_ess);
             summary.converged = shortfalls(&summary, options).is_empty();
             let next_draws = count * tally.block_len;
@@ -216,13 +244,23 @@ impl<'a, T: Real> Run<'a, T> {
             if summary.converged
                 || options.most_draws.is_some_and(|most| summary.draws + next_draws > most)
                 || self.gradients + (next_draws * self.mover.typical_steps()) as f64 > self.budget.gradients
-                || options.time_limit.is_some_and(|limit| is_late(1.0 - next_time / limit.as_secs_f64()))
+                || options
+                    .time_limit
+                    .is_some_and(|limit| started.elapsed().as_secs_f64() + next_time > limit.as_secs_f64())
             {
                 break summary;
             }
         };
         (summary.log_evidence, summary.log_evidence_std_error) = (evidence.value, evidence.std_error);
         summary.warnings = shortfalls(&summary, options);
+        if self.broken > 0 {
+            summary.converged = false;
+            let warning = format!(
+                "the likelihood could not be computed on {} of {count} networks from the prior, and such networks were left out; rescale the data, or raise the noise variance",
+                self.broken
+            );
+            summary.warnings.insert(0, warning);
+        }
         if evidence.std_error > 1.0 {
             summary.warnings.push(format!(
                 "the log evidence is rough (standard error {:.1}) and more likely low than high; a larger target ESS \
@@ -243,13 +281,14 @@ fn shortfalls(summary: &FinitePosterior, options: &SamplerOptions) -> Vec<String
         .variance_std_error
         .iter()
         .zip(&summary.variance)
+        .filter(|(error, _)| **error > 0.0)
         .map(|(error, variance)| error / variance.max(f64::MIN_POSITIVE));
     if summary.ess < options.target_ess || summary.ess.is_nan() {
         found.push(format!(
             "stopped at an effective sample size of {:.0}, short of {}; {MORE}",
             summary.ess, options.target_ess
         ));
-    } else if summary.draws < 100 || median(relative.collect()) > (2.5 / options.target_ess).sqrt() {
+    } else if summary.draws < 100 || median(relative.collect()).unwrap_or(0.0) > (2.5 / options.target_ess).sqrt() {
         // Integrating the last layer out can pin the means down long before the variances.
         found.push(format!("stopped before the variances were as precise as the means; {MORE}"));
     }
@@ -308,7 +347,7 @@ pub(crate) fn smc_with_rule(
 ) -> Result<FinitePosterior, PosteriorError> {
     options.check()?;
     let (started, budget) = (Instant::now(), Budget::new(&problem, &options));
-    if budget.is_heavy && single_precision_suffices(&problem) {
+    if budget.is_heavy && !problem.arch.hidden_stages().is_empty() && single_precision_suffices(&problem) {
         Run::<f32>::from_prior(problem, budget, options.seed, accept, monitor).sample(&options, started)
     } else {
         Run::<f64>::from_prior(problem, budget, options.seed, accept, monitor).sample(&options, started)

@@ -45,9 +45,9 @@ pub(super) struct Tally {
     pub groups: usize,
 }
 
-pub(super) fn median(mut values: Vec<f64>) -> f64 {
+pub(super) fn median(mut values: Vec<f64>) -> Option<f64> {
     values.sort_by(f64::total_cmp);
-    0.5 * (values[values.len() / 2] + values[(values.len() - 1) / 2])
+    Some(0.5 * (values.get(values.len() / 2)? + values[(values.len() - 1) / 2]))
 }
 
 impl Tally {
@@ -129,12 +129,13 @@ impl Tally {
             summary.mean_std_error.push(error);
             summary.variance.push(variance.max(0.0));
             summary.variance_std_error.push(variance_error);
-            sizes.push(if error > 0.0 { variance / (error * error) } else { f64::INFINITY });
+            // A prediction that no state changes says nothing about the chains.
+            sizes.extend((error > 0.0).then(|| variance / (error * error)));
             r_hat = r_hat.max(self.r_hat(output, variance));
         }
         let classes = 0..self.chains[0][0].probability.len();
         (summary.probability, summary.probability_std_error) =
             classes.map(|k| self.estimate(|block| block.probability[k])).unzip();
-        FinitePosterior { ess: median(sizes), r_hat: Some(r_hat), ..summary }
+        FinitePosterior { ess: median(sizes).unwrap_or(f64::INFINITY), r_hat: Some(r_hat), ..summary }
     }
 }

@@ -59,12 +59,12 @@ impl<'a, T: Real> Target<'a, T> {
         }
     }
 
-    /// The log likelihood, with its gradient written to `gradient`. −∞ where the numbers break down.
+    /// The log likelihood, with its gradient written to `gradient`. NaN where the numbers break down.
     pub fn evaluate(&self, space: &mut Workspace<T>, weights: &[T], gradient: &mut [T]) -> f64 {
         let Workspace { network, upstream, .. } = space;
         if let Some((targets, noise_var)) = &self.gaussian {
             let features = network.features(weights, &self.train);
-            let Some(fit) = Collapsed::new(features, targets.as_ref(), *noise_var) else { return f64::NEG_INFINITY };
+            let Some(fit) = Collapsed::new(features, targets.as_ref(), *noise_var) else { return f64::NAN };
             fit.gradient(upstream);
             let log_likelihood = fit.log_likelihood;
             network.features_backward(weights, &self.train, upstream, gradient);
@@ -85,7 +85,7 @@ impl<'a, T: Real> Target<'a, T> {
                 .for_each(|(cell, &slope)| *cell = T::from_f64(slope));
         }
         network.backward(weights, &self.train, upstream, gradient);
-        if total.is_finite() { total } else { f64::NEG_INFINITY }
+        if total < f64::INFINITY { total } else { f64::NAN }
     }
 
     /// The typical size of what the activations see, in the last pass.

@@ -187,8 +187,24 @@ fn a_likelihood_that_gives_nan_is_never_passed_over() {
         }
     }
     let model = Scalar::new(true);
-    let run = |threshold: f64| importance(model.problem(&Faulty(threshold), &Y), options(0, 100.0), &Silent);
-    let found = run(1.0).unwrap();
-    assert!(!found.converged && found.warnings[0].contains("could not be computed"));
-    assert!(matches!(run(f64::NEG_INFINITY), Err(PosteriorError::Breakdown)));
+    for (name, sampler) in SAMPLERS {
+        let run = |threshold: f64| sampler(model.problem(&Faulty(threshold), &Y), options(0, 100.0), &Silent);
+        let found = run(1.0).unwrap();
+        assert!(!found.converged && found.warnings[0].contains("could not be computed"), "{name}");
+        assert!(matches!(run(f64::NEG_INFINITY), Err(PosteriorError::Breakdown)));
+    }
+}
+
+#[test]
+fn a_deep_relu_network_gives_one_result_on_any_number_of_threads() {
+    let arch = cnn_arch::Architecture::preset("dense").unwrap().with_width(4).unwrap();
+    let x = cnn_arch::Inputs::new(arch.input(), (0..32).map(|i| f64::from(i).sin()).collect()).unwrap();
+    let (problem, mut options) =
+        (bnn_posterior::Problem::new(&arch, &x, &[0.0, 1.0, 1.0, 0.0], &Bernoulli, &x).unwrap(), options(0, 100.0));
+    options.most_draws = Some(200);
+    let [one, three] = [1, 3].map(|threads| {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+        pool.install(|| bnn_posterior::smc(problem, options, &Silent).unwrap().mean)
+    });
+    assert_eq!(one, three);
 }

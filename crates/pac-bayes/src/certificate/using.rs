@@ -3,8 +3,8 @@
 use cnn_arch::{Architecture, Inputs, Monitor};
 use serde::Serialize;
 
-use super::{Certificate, Claim, Classified, Context, LimitKernel};
-use crate::examples::{check_classifier, decide};
+use super::{Certificate, Claim, Classified, Context, LimitKernel, Method, Posterior};
+use crate::examples::{check_classifier, decide, seed_from};
 use crate::train::error_rate;
 use crate::{CertifyError, Examples, Guarantee};
 
@@ -92,10 +92,10 @@ impl Certificate {
         let mut found = Verification { guarantee: None, problems: Vec::new(), taken_on_trust: Vec::new() };
         found.taken_on_trust.push("the examples are independent draws from the distribution of interest".into());
         let tries = self.settings.tries;
-        found
-            .taken_on_trust
-            .push(format!("no more than {tries} choices of architecture, scaling and seed were tried on them"));
-        if let super::Posterior::Mixture(mixture) = &self.posterior {
+        found.taken_on_trust.push(format!(
+            "no more than {tries} choices of method, architecture, scaling, seed and prior training were tried on them"
+        ));
+        if let Posterior::Mixture(mixture) = &self.posterior {
             let draws = mixture.prior_draws;
             found.taken_on_trust.push(format!("the count of prior draws, {draws}, was fixed before they were seen"));
         }
@@ -110,7 +110,20 @@ impl Certificate {
             (true, false) => {
                 found.problems.push("it has a stored prior, though no examples were set aside to learn one".into())
             }
-            (false, _) => {}
+            (false, true) => {
+                found.problems.push("examples were set aside, though no prior was learnt from them".into())
+            }
+            (false, false) => {}
+        }
+        let has_its_method = matches!(
+            (self.method, &self.posterior),
+            (Method::Sensitivity | Method::Optimized, Posterior::Weights(_))
+                | (Method::Gp, Posterior::Process(_))
+                | (Method::LastLayer, Posterior::LastLayer(_))
+                | (Method::Importance, Posterior::Mixture(_))
+        );
+        if !has_its_method || self.draws.is_some() != family.default_draws(arch).is_some() {
+            found.problems.push("its method, or its count of trials, does not go with its posterior".into());
         }
         if examples.fingerprint() != self.data_sha256 {
             found.problems.push("the data are not those that were certified: their SHA-256 differs".into());
@@ -139,6 +152,11 @@ impl Certificate {
         Ok(Verification { guarantee: Some(guarantee), ..found })
     }
 
+    /// The Monte Carlo trials that [`certify`](crate::certify) would make by default, if it makes any. They take some seconds.
+    pub fn default_draws(&self, arch: &Architecture) -> Option<std::num::NonZeroU64> {
+        self.posterior.family().default_draws(arch)
+    }
+
     /// Runs the certified classifier, its majority vote and its mean network.
     ///
     /// # Errors
@@ -154,7 +172,9 @@ impl Certificate {
         check_classifier(arch, inputs)?;
         let (context, family) = (self.context(arch, kernel)?, self.posterior.family());
         let classified = family.classify(&context, inputs, VOTERS, seed, monitor)?;
-        let stochastic = family.classify_afresh(&context, inputs, seed, monitor)?;
+        // Other inputs get other draws, or calls with one input each would all use the same network.
+        let fresh_seed = seed ^ seed_from(inputs.values());
+        let stochastic = family.classify_afresh(&context, inputs, fresh_seed, monitor)?;
         Ok(Predictions { stochastic, vote: vote(&classified, arch), mean: classified.mean })
     }
 

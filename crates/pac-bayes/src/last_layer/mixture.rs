@@ -105,6 +105,7 @@ impl MixturePosterior {
 impl Family for MixturePosterior {
     fn check(&self, arch: &Architecture) -> Result<(), CertifyError> {
         let fits = self.members.last().is_some_and(|last| last.draw < self.prior_draws)
+            && self.members.len() <= MOST_MEMBERS
             && self.members.is_sorted_by(|a, b| a.draw < b.draw)
             && self.members.iter().all(|member| member.weight > 0.0 && member.weight <= 1.0);
         if !fits {

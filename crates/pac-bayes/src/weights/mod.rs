@@ -14,12 +14,11 @@ use cnn_arch::{Architecture, Batch, Inputs, Monitor, Network};
 use rand::{Rng, RngExt};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use sha2::Digest;
 
 pub(crate) use self::optimized::optimized;
 pub(crate) use self::sensitivity::sensitivity;
 use crate::certificate::{Classified, Context, Family};
-use crate::examples::hash_numbers;
+use crate::examples::seed_from;
 use crate::train::{classes_of, classify, effective_scales, error_rate, forward_work};
 use crate::{Bound, CertifyError, DeltaSplit, Examples, Guarantee, StochasticClassifier, certify_sampled};
 
@@ -132,7 +131,9 @@ impl WeightPosterior {
             0.5 * (shift * shift + ratio * ratio - 1.0) - ratio.ln()
         };
         let rounding = (units.len() + 16) as f64 * f64::EPSILON;
-        (0..units.len()).map(term).sum::<f64>().max(0.0) * (1.0 + rounding) + 8.0 * rounding
+        let sum: f64 = (0..units.len()).map(term).sum();
+        // A ratio that overflows gives ∞ − ∞, which `max` would turn into no divergence at all.
+        if sum.is_nan() { f64::INFINITY } else { sum.max(0.0) * (1.0 + rounding) + 8.0 * rounding }
     }
 
     /// Picks the prior of the grid that costs least.
@@ -193,8 +194,7 @@ impl Family for WeightPosterior {
     ) -> Result<Guarantee, CertifyError> {
         let draws = context.draws.ok_or(CertifyError::Parameters("it does not say how many trials were made"))?;
         // Seeded by Q itself, the trials cannot have been chosen to flatter it.
-        let hash = hash_numbers(&[&self.means[..], &self.deviations].concat()).finalize();
-        let seed = hash[..8].iter().fold(0, |seed, &byte| seed << 8 | u64::from(byte));
+        let seed = seed_from(&[&self.means[..], &self.deviations].concat());
         let (sampler, kl) = (self.sampler(context.arch), self.kl(context.arch, self.prior_index));
         certify_sampled(
             &Trials { sampler, examples, kl, prior_index: self.prior_index },
@@ -244,5 +244,20 @@ impl Family for WeightPosterior {
 
     fn learnt_network(&self, arch: &Architecture) -> Option<Vec<f64>> {
         self.learnt_centre.as_ref().map(|centre| standard_form(arch, centre))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_deviation_that_overflows_has_infinite_kl() {
+        let arch = Architecture::preset("langford-caruana").unwrap();
+        let mut deviations = vec![0.1; arch.parameter_count()];
+        deviations[25] = 2.5e307;
+        let posterior =
+            WeightPosterior { means: vec![9.0; deviations.len()], deviations, prior_index: 1, learnt_centre: None };
+        assert_eq!(posterior.kl(&arch, 1), f64::INFINITY);
     }
 }

@@ -45,6 +45,24 @@ fn over_200_data_sets_bounds_fail_no_more_often_than_delta_allows() {
 }
 
 #[test]
+fn the_methods_with_a_gaussian_last_layer_fail_no_more_often_either() {
+    let arch = Net::Dense.arch();
+    let fresh = DataSet::draw(300, 3.0, 99).examples(&arch);
+    for method in [Method::Gp, Method::LastLayer, Method::Importance] {
+        let (mut failures, mut informative) = (0, 0);
+        for index in 0..200 {
+            let (examples, mut request) = (DataSet::draw(60, 3.0, 100 + index).examples(&arch), quick(method, 1, 1));
+            (request.seed, request.prior_draws) = (index, (method == Method::Importance).then_some(2));
+            let certificate = certify(&arch, &examples, &request, Some(&Bumps), &Silent).unwrap().certificate;
+            let error = certificate.test(&arch, &fresh, Some(&Bumps), &Silent).unwrap().stochastic;
+            failures += usize::from(certificate.claim.bound < error);
+            informative += usize::from(certificate.claim.bound < 0.8);
+        }
+        assert!(failures <= 10 && informative > 100, "{method:?}: {failures} failures, {informative} below 0.8");
+    }
+}
+
+#[test]
 fn with_random_labels_no_method_certifies_below_a_half() {
     let plain = [Method::Sensitivity, Method::Optimized, Method::Gp, Method::LastLayer, Method::Importance];
     let learnt = [(Method::Optimized, 0.5), (Method::LastLayer, 0.5)];

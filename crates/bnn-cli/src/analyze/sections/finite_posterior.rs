@@ -13,12 +13,12 @@ use crate::analyze::statistics::Estimate;
 use crate::analyze::{Study, budget};
 use crate::report::{Plot, Point, Scale, Section, figure, short, table};
 
-const TRAIN_EXAMPLES: usize = 20;
+const TRAIN_EXAMPLES: usize = 12;
 const TEST_EXAMPLES: usize = 10;
 /// The noise variance, as a share of the prior's mean variance. Less would slow the sampler down.
-const NOISE_SHARE: f64 = 0.2;
+const NOISE_SHARE: f64 = 0.5;
 const TARGET_ESS: f64 = 100.0;
-const MOST_DRAWS: usize = 400;
+const MOST_DRAWS: usize = 1600;
 /// The most predictions of one width in the plot.
 const SHOWN: usize = 100;
 

@@ -43,7 +43,7 @@ pub struct Args {
     method: MethodName,
     #[command(flatten)]
     confidence: ConfidenceArgs,
-    /// How many architectures, scalings or seeds you compared on these examples; each gets an equal share of delta
+    /// How many methods, architectures, scalings or seeds you compared on these examples; each gets an equal share of delta
     #[arg(long, value_name = "K", default_value = "1")]
     tries: NonZeroU64,
     /// The share of the examples that trains the prior and is left out of the bound (optimized, last-layer)

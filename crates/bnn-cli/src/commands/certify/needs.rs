@@ -39,7 +39,7 @@ impl Job {
             Method::Gp => (m * (7.0 * m).max(m + 2.0 * others), "use fewer examples, or --method last-layer"),
             // The features, in single precision at the least, and the factors of their covariance.
             Method::LastLayer => (
-                network + 0.5 * m.max(others) * features + 3.0 * features * features.min(m),
+                network + 0.5 * (m * features).min(5e8) + 16.0 * features * features.min(384.0),
                 "use a smaller --width, more pooling or fewer examples",
             ),
             Method::Importance => (

@@ -37,7 +37,7 @@ pub struct Findings {
 
 /// The share of `predicted` that differs from `truth`.
 pub fn misses(predicted: &[usize], truth: &[usize]) -> Score {
-    Score::mean(&predicted.iter().zip(truth).map(|(guess, class)| f64::from(guess != class)).collect::<Vec<_>>())
+    Score::share(predicted.iter().zip(truth).filter(|(guess, class)| guess != class).count(), truth.len())
 }
 
 impl Findings {

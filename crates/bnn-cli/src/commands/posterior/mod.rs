@@ -155,9 +155,6 @@ impl Args {
         if self.degrees_of_freedom.is_some() && self.likelihood != LikelihoodName::StudentT {
             refuse!("--degrees-of-freedom does not apply to {named_likelihood}; add --likelihood student-t");
         }
-        if self.noise_var.is_some() && self.likelihood.is_for_classes() {
-            refuse!("--noise-var does not apply to {named_likelihood}, which has no noise; leave it out");
-        }
         if self.y_test.is_some() && !self.reads_labels() {
             refuse!("--y-test holds class labels; add --labels, or --likelihood bernoulli or softmax");
         }
@@ -168,11 +165,14 @@ impl Args {
 pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
     args.check()?;
     let task = Task::read(args)?;
-    let findings = match args.method {
+    let mut findings = match args.method {
         Method::Gp => gp::run(args, &task, session),
         Method::Importance => sampled::run(bnn_posterior::importance, args, &task, session),
         Method::Smc => sampled::run(bnn_posterior::smc, args, &task, session),
         Method::MeanField => mean_field::run(args, &task, session),
-    };
-    findings?.into_outcome(args, &task)
+    }?;
+    if args.noise_var.is_some() && args.likelihood.is_for_classes() {
+        findings.warnings.push("--noise-var was not used: this likelihood has no noise".into());
+    }
+    findings.into_outcome(args, &task)
 }

@@ -22,6 +22,8 @@ const DEFAULT_DEGREES: f64 = 4.0;
 const DEFAULT_KEPT_DRAWS: usize = 1000;
 /// Neither sampler returns more chains.
 const MOST_CHAINS: f64 = 8.0;
+/// The most numbers that SMC's particles and tallies take up.
+const PARTICLE_VALUES: f64 = 4e7;
 /// The version of the layout of `--out`.
 const DRAWS_VERSION: u32 = 1;
 
@@ -99,7 +101,7 @@ pub fn require_memory(task: &Task, kept_draws: usize, session: &Session) -> Resu
     // A thread holds the maps before and after each activation, their gradients, and the last layer's solve.
     let per_thread =
         (examples + tests) * (3.0 * maps + 2.0 * features(last)) + 3.0 * solved * solved + 4.0 * parameters;
-    let shared = (examples + tests) * features(&arch.stages()[0]) + 8.0 * parameters;
+    let shared = (examples + tests) * features(&arch.stages()[0]) + 8.0 * parameters + PARTICLE_VALUES;
     // Kept draws are held as they arrive, then in order, then as a file. Up to six arrays are printed.
     let per_output = 8.0 * (160.0 + 4.0 * MOST_CHAINS * kept_draws as f64) + 6.0 * json::BYTES_PER_NUMBER;
     let bytes =

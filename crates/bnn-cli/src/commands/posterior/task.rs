@@ -41,6 +41,7 @@ impl Task {
         };
         let read_labels = |path: &PathBuf| Labels::from_array(&Array::read(path)?, test_inputs.count(), channels);
         let test_labels = args.y_test.as_ref().map(read_labels).transpose()?;
+        let labels = labels.map(|labels| labels.coded_like(test_labels.as_ref()));
         let shape = [&[test_inputs.count()], &each[..]].concat();
         Ok(Self { arch, inputs, test_inputs, targets, shape, labels, test_labels })
     }
