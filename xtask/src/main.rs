@@ -3,18 +3,22 @@
 mod bench;
 mod problem;
 mod reproduce;
+mod slurm;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Parser;
-use xshell::Shell;
+use serde_json::Value;
+use xshell::{Shell, cmd};
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about = "Chores of the bnn workspace")]
 enum Task {
     /// Measure the release binary against its peers; with no name, print the kernel table and list the others
     Bench(bench::Args),
+    /// Start a one-node Slurm, run `bnn slurm` on it with one task killed, and stop it (needs root)
+    Slurm(slurm::Args),
     /// Redraw the experiment of Langford and Caruana (2002) under docs/
     Reproduce(reproduce::Args),
 }
@@ -25,6 +29,19 @@ fn main() -> Result<()> {
     shell.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("xtask lies inside the workspace")?);
     match task {
         Task::Bench(args) => bench::run(&shell, args),
+        Task::Slurm(args) => slurm::run(&shell, args),
         Task::Reproduce(args) => reproduce::run(&shell, &args),
     }
+}
+
+/// The binary given with `--bnn`, or else a fresh release build, and Cargo's target folder.
+fn release_binary(shell: &Shell, given: Option<PathBuf>) -> Result<(PathBuf, PathBuf)> {
+    let given = given.map(|path| path.canonicalize().with_context(|| format!("--bnn {}", path.display())));
+    let given = given.transpose()?;
+    if given.is_none() {
+        cmd!(shell, "cargo build --release --package bnn-cli").run()?;
+    }
+    let metadata: Value = serde_json::from_str(&cmd!(shell, "cargo metadata --no-deps --format-version 1").read()?)?;
+    let target = PathBuf::from(metadata["target_directory"].as_str().context("cargo names no target folder")?);
+    Ok((given.unwrap_or_else(|| target.join("release/bnn")), target))
 }

@@ -15,6 +15,9 @@ static REQUESTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 /// Starts to catch Ctrl-C.
 pub fn listen() -> io::Result<()> {
+    // Caught, the signal for passing `ulimit -f` becomes an error of the write, which is reported and cleaned up.
+    #[cfg(unix)]
+    flag::register(signal_hook::consts::SIGXFSZ, Arc::default())?;
     // Handlers run in this order, so the first sees only the flag of an earlier signal.
     flag::register_conditional_shutdown(SIGINT, STATUS.into(), Arc::clone(&REQUESTED))?;
     flag::register(SIGINT, Arc::clone(&REQUESTED)).map(drop)

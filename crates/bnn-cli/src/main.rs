@@ -18,7 +18,6 @@ mod rates;
 mod report;
 mod session;
 mod stages;
-#[allow(dead_code, unused_imports)]
 mod store;
 mod weights;
 

@@ -13,10 +13,9 @@ mod timing;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::{Parser, Subcommand};
-use serde_json::Value;
-use xshell::{Shell, cmd};
+use xshell::Shell;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -57,14 +56,8 @@ struct Bench<'a> {
 }
 
 pub fn run(shell: &Shell, args: Args) -> Result<()> {
-    let given = args.bnn.map(|path| path.canonicalize().with_context(|| format!("--bnn {}", path.display())));
-    let given = given.transpose()?;
-    if given.is_none() {
-        cmd!(shell, "cargo build --release --package bnn-cli").run()?;
-    }
-    let metadata: Value = serde_json::from_str(&cmd!(shell, "cargo metadata --no-deps --format-version 1").read()?)?;
-    let target = PathBuf::from(metadata["target_directory"].as_str().context("cargo names no target folder")?);
-    let bench = Bench { shell, bnn: given.unwrap_or_else(|| target.join("release/bnn")), target };
+    let (bnn, target) = crate::release_binary(shell, args.bnn)?;
+    let bench = Bench { shell, bnn, target };
 
     println!("{}\n", machine::describe());
     let Some(benchmark) = args.benchmark else {

@@ -9,6 +9,7 @@ mod posterior;
 mod predict;
 mod rate;
 mod simulate;
+mod slurm;
 mod tail;
 mod verify;
 mod width;
@@ -26,6 +27,8 @@ pub enum Command {
     Arch(arch::Args),
     /// Compute the kernel of the infinitely wide network
     Kernel(kernel::Args),
+    /// Write the Slurm jobs that compute a kernel on a cluster, and submit them
+    Slurm(slurm::Args),
     /// Draw finite networks from the prior
     Simulate(simulate::Args),
     /// Compute the large-deviation rate of kernels, or of an output
@@ -53,6 +56,7 @@ impl Command {
             Self::Analyze(args) => analyze::run(args, session),
             Self::Arch(args) => arch::run(args, session),
             Self::Kernel(args) => kernel::run(args, session),
+            Self::Slurm(args) => slurm::run(args, session),
             Self::Simulate(args) => simulate::run(args, session),
             Self::Rate(args) => rate::run(args, session),
             Self::Tail(args) => tail::run(args, session),

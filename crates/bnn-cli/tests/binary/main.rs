@@ -11,4 +11,6 @@ mod posterior;
 mod posterior_store;
 mod pytorch;
 mod reference;
+mod slurm;
+mod store;
 mod support;

@@ -1,0 +1,154 @@
+//! `bnn kernel`: the network's covariance at infinite width.
+
+mod estimate;
+mod export;
+mod request;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use gp_kernel::{TileSource, Tiling, assemble};
+use serde::Serialize;
+
+pub use self::request::RequestArgs;
+use crate::files::OutputFile;
+use crate::kernels::{PathTaken, explain};
+use crate::memory;
+use crate::outcome::{Outcome, corner};
+use crate::report::short;
+use crate::session::Session;
+use crate::store::{Job, Shard, Store};
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  bnn kernel --arch myrtle5 --x train.npy --x2 test.npy --precision f32 --out k.npy")]
+pub struct Args {
+    #[command(flatten)]
+    request: RequestArgs,
+    /// Save the kernel as a .npy file
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Keep finished tiles in this folder, and compute only those that it lacks
+    #[arg(long, value_name = "DIR")]
+    store: Option<PathBuf>,
+    /// Compute only share I of N of the store's tiles, with I from 0
+    #[arg(long, value_name = "I/N", requires = "store")]
+    shard: Option<Shard>,
+    /// Estimate the time, memory and disk space, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+#[derive(Serialize)]
+struct Fields {
+    shape: [usize; 2],
+    layer: usize,
+    precision: &'static str,
+    #[serde(flatten)]
+    path: PathTaken,
+    /// The largest of any entry; 0 unless a block had to be sampled. Absent from a dry run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    std_error: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tiles: Option<TileCounts>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    estimate: Option<estimate::Estimate>,
+}
+
+#[derive(Serialize)]
+struct TileCounts {
+    side: usize,
+    total: usize,
+    /// This run's share.
+    share: usize,
+    /// Those of the share that were not stored yet.
+    computed: usize,
+}
+
+pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
+    let out = OutputFile::check_optional("--out", args.out.as_deref())?;
+    let request = args.request.load(session.seed)?;
+    let (job, layer) = (request.job(), request.layer);
+    let (rows, columns) = job.tiles()?.tiling().shape();
+    let (path, precision) = (PathTaken::of(job.kernel), job.options.precision.name());
+    let mut text = format!("Kernel {layer}: {rows} x {columns}, {precision}, by the {path}.\n");
+    let mut fields =
+        Fields { shape: [rows, columns], layer, precision, path, std_error: None, tiles: None, estimate: None };
+    let warning = "through `sign`, f32 entries of nearly parallel inputs can be off by 1e-3 of their variance, and by \
+                   more after a second `sign`; use --precision f64";
+    let mut warnings = Vec::from_iter(job.kernel.loses_single_precision().then(|| warning.to_owned()));
+    if let (Some(shard), Some(_)) = (args.shard, &out) {
+        warnings.push(format!("shard {shard} does not write --out; once all shards are done, run without --shard"));
+    }
+    let out = out.filter(|_| args.shard.is_none());
+
+    let found = args.store.as_deref().map(|folder| Store::find(folder, job)).transpose()?.flatten();
+    let tiling = found.as_ref().map_or(job.tiles()?.tiling(), Store::tiling);
+    let bytes = memory_needed(job, tiling, args, session.threads);
+    let what = format!("a {rows} x {columns} kernel of {}", args.request.x());
+    let fix = match args.store {
+        Some(_) => "use fewer --threads, a smaller --tile-size, or pool the sites",
+        None => "keep it on disk with --store DIR, use fewer --threads, or pool the sites",
+    };
+    let fits = memory::require(bytes, &what, fix);
+
+    if args.dry_run {
+        memory::require(job.kernel.working_bytes(session.threads) as f64, &what, "use fewer --threads")?;
+        let estimate = estimate::Estimate::of(job, tiling, found.as_ref(), args, session)?;
+        warnings.extend(fits.err().map(|error| error.to_string()));
+        text += &estimate.to_string();
+        fields.estimate = Some(estimate);
+        return Ok(Outcome::new(text, &fields)?.with_warnings(warnings));
+    }
+    fits?;
+
+    let progress = session.progress("infinite width");
+    let std_error = if let Some(folder) = &args.store {
+        let store = found.map_or_else(|| Store::open(folder, job), Ok)?;
+        let tiling = store.tiling();
+        let tiles = || args.shard.unwrap_or(Shard::WHOLE).tiles(tiling);
+        let (computed, std_error) = store.fill(tiles(), &progress).map_err(explain)?;
+        let (side, total, share) = (tiling.side(), tiling.count(), tiles().count());
+        if share == total {
+            store.sweep();
+        }
+        if let Some(out) = &out {
+            export::from_tiles(out, &store, job.options.precision, &progress)?;
+        }
+        if let Some(shard) = args.shard {
+            text += &format!("Shard {shard} has {share} of the {total} tiles.\n");
+        }
+        text += &format!("Tiles in {}: {computed} computed, {} already there.\n", folder.display(), share - computed);
+        warnings.extend(store.warnings());
+        fields.tiles = Some(TileCounts { side, total, share, computed });
+        std_error
+    } else {
+        let whole = assemble::<f64>(&job.tiles()?, &progress).map_err(explain)?;
+        if let Some(out) = &out {
+            export::from_matrix(out, whole.values.as_ref(), job.options.precision)?;
+        }
+        text += &corner(whole.values.as_ref());
+        whole.std_error
+    };
+    fields.std_error = Some(std_error);
+    if std_error > 0.0 {
+        text += &format!("Sampled: the largest standard error of an entry is {}.\n", short(std_error));
+    }
+    if args.shard.is_none() {
+        text += &args.out.as_ref().map_or("Use --out to save it.".into(), |out| format!("Saved in {}", out.display()));
+    }
+    Ok(Outcome::new(text, &fields)?.with_warnings(warnings))
+}
+
+/// The bytes that a run takes beyond its inputs.
+fn memory_needed(job: Job, tiling: Tiling, args: &Args, threads: usize) -> f64 {
+    let (rows, columns) = tiling.shape();
+    let held = if args.store.is_some() {
+        let side = tiling.side() as f64 * tiling.sites() as f64;
+        let band = if args.out.is_some() && args.shard.is_none() { export::band_rows(tiling) } else { 0 };
+        // A tile is held twice: as numbers, and as its file.
+        2.0 * side.min(rows as f64) * side.min(columns as f64) + band as f64 * columns as f64
+    } else {
+        rows as f64 * columns as f64
+    };
+    8.0 * held + job.kernel.working_bytes(threads) as f64
+}

@@ -1,0 +1,59 @@
+//! The scripts of `bnn slurm`, run by a shell. `cargo xtask slurm` runs them on a real Slurm.
+#![cfg(unix)]
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+use crate::support::with_network;
+
+const SLURM: &str = "slurm --arch net.toml --x x.npy --store s --tile-size 2 --tasks 3";
+
+#[test]
+fn the_scripts_keep_odd_names_as_text_and_the_merge_makes_up_for_a_lost_task() {
+    let scratch = with_network();
+    let odd = "-it's a \"name\" $HOME `b` 5%; #";
+    let job = "--arch net.toml --x x.npy --precision f32 --divide-by 0.3 --layer 1";
+    let mut slurm = scratch.command(&format!("slurm {job} --tile-size 2 --tasks 3 --scripts jobs --time 1:00:00"));
+    slurm.args([format!("--store={odd}"), format!("--out={odd}.npy"), format!("--job-name={odd}")]);
+    assert!(slurm.output().unwrap().status.success());
+    let array = fs::read_to_string(scratch.path("jobs/array.sbatch")).unwrap();
+    for line in ["--array=0-2", "--time=1:00:00", r#"--job-name="-it's a \"name\" $HOME `b` 5%; #""#] {
+        assert!(array.contains(&format!("\n#SBATCH {line}\n")), "{array}");
+    }
+    for (script, task) in [("jobs/array.sbatch", "0"), ("jobs/array.sbatch", "2"), ("jobs/merge.sbatch", "")] {
+        let run = Command::new("sh").arg(scratch.path(script)).env("SLURM_ARRAY_TASK_ID", task).output().unwrap();
+        assert!(run.status.success(), "{run:?}");
+    }
+    scratch.text(&format!("kernel {job} --out plain.npy"));
+    assert!(fs::read(scratch.path(&format!("{odd}.npy"))).unwrap() == fs::read(scratch.path("plain.npy")).unwrap());
+}
+
+#[test]
+fn the_merge_is_submitted_to_follow_the_array_however_that_ends() {
+    let scratch = with_network();
+    scratch.write("sbatch", "#!/bin/sh\necho \"$@\" >> calls\necho '41;cluster'\n");
+    fs::set_permissions(scratch.path("sbatch"), fs::Permissions::from_mode(0o755)).unwrap();
+    let mut by_script = Command::new("/bin/sh");
+    by_script.arg("s/slurm/submit.sh").current_dir(scratch.path("."));
+    for mut submit in [scratch.command(&format!("{SLURM} --submit")), by_script] {
+        let run = submit.env("PATH", scratch.path(".")).output().unwrap();
+        assert!(run.status.success(), "{run:?}");
+        let calls = fs::read_to_string(scratch.path("calls")).unwrap();
+        let [array, merge] = calls.lines().collect::<Vec<_>>()[..] else { panic!("{calls}") };
+        assert!(array.ends_with("array.sbatch") && merge.ends_with("merge.sbatch"), "{calls}");
+        assert!(merge.contains("--dependency=afterany:41 "), "{calls}");
+        fs::remove_file(scratch.path("calls")).unwrap();
+    }
+}
+
+#[test]
+fn bad_options_are_refused_before_anything_is_written() {
+    let scratch = with_network();
+    scratch.assert_refused(&format!("{SLURM} --time soon"), &["--time", "4:00:00"]);
+    scratch.assert_refused(&format!("{SLURM} --memory 1.5G"), &["--memory", "4G"]);
+    scratch.assert_refused(&format!("{SLURM} --scripts a\\b"), &["backslash"]);
+    let run = scratch.command(SLURM).args(["--account", "two\nlines"]).output().unwrap();
+    assert_eq!(run.status.code(), Some(2));
+    assert!(!scratch.path("s").exists());
+}
