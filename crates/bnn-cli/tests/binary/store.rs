@@ -132,7 +132,8 @@ fn a_store_of_version_1_is_still_read() {
     for name in ["manifest.json", "tiles/0/0.tile", "tiles/0/1.tile", "tiles/0/2.tile"] {
         fs::copy(kept.join(name), scratch.path("s").join(name)).unwrap();
     }
-    scratch.write("net.toml", pooled_network(1));
+    let manifest: serde_json::Value = serde_json::from_slice(&bytes(&scratch, "s/manifest.json")).unwrap();
+    scratch.write("net.toml", manifest["architecture"].as_str().unwrap());
     scratch.save("x.npy", &[3, 1, 4, 4], &(0..48).map(|i| f64::from(i * i % 7 - 2)).collect::<Vec<_>>());
     assert_eq!(scratch.json(&format!("{KERNEL} --store s --out stored.npy"))["tiles"]["computed"], 0);
     scratch.text(&format!("{KERNEL} --plain --out plain.npy"));
