@@ -204,9 +204,11 @@ impl Kernel {
         Ok(())
     }
 
-    fn check_range<'a>(&self, mut values: impl Iterator<Item = &'a f64>) -> Result<(), KernelError> {
-        let high = self.range().1;
-        if values.all(|value| value.abs() <= high) {
+    fn check_range<'a>(&self, values: impl Iterator<Item = &'a f64>) -> Result<(), KernelError> {
+        // `total_cmp` puts a NaN above every size.
+        let largest = values.map(|value| value.abs()).max_by(f64::total_cmp).unwrap_or(0.0);
+        let (low, high) = self.range();
+        if largest == 0.0 || (1e-3 * low..=high).contains(&largest) {
             Ok(())
         } else {
             Err(KernelError::OutOfRange(self.precision.name()))

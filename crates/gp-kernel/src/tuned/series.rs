@@ -18,6 +18,9 @@ const HEAD: usize = 4;
 pub(super) const MEAN: usize = 2;
 /// A block: this many coefficients, then the norm of all later ones relative to the norm of σ.
 const TERMS: usize = 8;
+const MOST_BLOCKS: usize = 32;
+/// The longest record.
+pub(super) const MOST_NUMBERS: usize = HEAD + MOST_BLOCKS * (TERMS + 1);
 const MOST_NODES: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,7 +57,7 @@ impl Logistic {
     pub fn prepare<V: Vector>(self, variances: &[V], records: &mut Vec<V>, ends: &mut Vec<u32>) {
         let (nodes, node_count) = self.nodes::<V>();
         // Few blocks would serve a site paired with its like; one paired with a larger variance needs more.
-        let (usual_blocks, most_blocks) = if V::IS_SINGLE { (3, 16) } else { (10, 32) };
+        let (usual_blocks, most_blocks) = if V::IS_SINGLE { (3, MOST_BLOCKS / 2) } else { (10, MOST_BLOCKS) };
         let tolerance = tolerance::<V>();
         let (ample, enough) = (tolerance * tolerance, tolerance.powf(1.25));
         // The sigmoid's coefficient 2k + 1 is factors[k] · Σ weight · (deviation / √(variance + s²))^(2k + 1).

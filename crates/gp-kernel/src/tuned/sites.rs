@@ -126,7 +126,7 @@ impl Dual {
     pub fn cost(self) -> (f64, f64) {
         match self {
             Self::Relu | Self::TwoSlopes(_) => (1.0, 2.0),
-            Self::Series(_) => (6.0, 100.0),
+            Self::Series(_) => (6.0, series::MOST_NUMBERS as f64),
             _ => (2.0, 2.0),
         }
     }

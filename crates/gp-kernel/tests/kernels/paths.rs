@@ -110,6 +110,16 @@ fn numbers_out_of_range_are_an_error() {
 }
 
 #[test]
+fn a_kernel_that_fades_below_single_precision_is_an_error() {
+    let layers =
+        "{type='dense', channels=1, weight_var=1e-20}, {type='relu'}, {type='dense', channels=1, weight_var=1e-20}";
+    let arch = Architecture::from_toml(&format!("input = {{channels=2, shape=[]}}\nlayers = [{layers}]")).unwrap();
+    for (kernel, tolerance) in tuned(&arch) {
+        assert_eq!(kernel.matrix(&inputs(&arch, 2, 1.0), &Silent).is_err(), tolerance > 1e-6);
+    }
+}
+
+#[test]
 fn a_monitor_can_cancel() {
     struct Stop;
     impl Monitor for Stop {

@@ -74,8 +74,8 @@ fn time_sample(job: Job, tiling: Tiling, session: &Session) -> Result<(u64, Dura
         let start = Instant::now();
         tiles.tile(tile, &progress).map_err(explain)?;
         let (pairs, time) = (tiles.tiling().pairs(tile), start.elapsed());
-        // Too few pairs leave threads idle, which only a very slow pair excuses.
-        let is_enough = time >= if pairs >= session.threads as u64 { ENOUGH } else { 10 * ENOUGH };
+        // Too few pairs leave threads and SIMD lanes idle, which only a very slow pair excuses.
+        let is_enough = time >= if side >= 16 && pairs >= session.threads as u64 { ENOUGH } else { 10 * ENOUGH };
         if is_enough || side >= largest {
             return Ok((pairs, time));
         }
