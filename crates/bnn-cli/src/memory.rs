@@ -1,7 +1,9 @@
 //! Refusing a job that would not fit in memory, before it starts.
 
 use std::fs;
+use std::hint::black_box;
 use std::path::Path;
+use std::sync::Once;
 
 use anyhow::Result;
 use indicatif::HumanBytes;
@@ -60,7 +62,19 @@ fn cgroup_room(root: &Path, membership: &str) -> Option<u64> {
 /// The room under a `ulimit`.
 fn limit_room(limit: &str, used_kib: &str) -> Option<u64> {
     let limit = number_after(Path::new("/proc/self/limits"), limit)?;
+    reserve_thread_buffers();
     Some(limit.saturating_sub(1024 * number_after(Path::new("/proc/self/status"), used_kib)?))
+}
+
+/// At its first matrix product, each thread reserves a packing buffer twice the size of the L3 cache, and an arena of
+/// the allocator. They stay mostly untouched, but a `ulimit` counts them, so they are taken before the room is measured.
+fn reserve_thread_buffers() {
+    let multiply = || black_box(cnn_arch::linalg::gram(faer::Mat::full(200, 200, 1.0).as_ref()));
+    static RESERVED: Once = Once::new();
+    RESERVED.call_once(|| {
+        multiply();
+        rayon::broadcast(|_| drop(multiply()));
+    });
 }
 
 /// The number that follows `key` at the start of a line. `None` for "max" and "unlimited" too.

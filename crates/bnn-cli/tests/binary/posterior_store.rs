@@ -69,13 +69,20 @@ fn flags_that_cannot_serve_are_refused() {
 #[cfg(target_os = "linux")]
 #[test]
 fn under_a_cap_smaller_than_the_kernel_the_mean_is_choleskys() {
-    // The kernel alone takes 200 MB, and the whole process is allowed 190.
     let scratch = with_examples(5000, 20);
-    let capped = |flags: &str| {
-        let script = format!("ulimit -v 185000 && exec \"$0\" {GP} --json {flags}");
+    let within = |kib: f64, args: &str| {
+        let script = format!("ulimit -v {kib:.0} && exec \"$0\" {args}");
         let mut shell = std::process::Command::new("sh");
         shell.args(["-c", &script, crate::support::BNN]).current_dir(scratch.path("")).output().unwrap()
     };
+    // The address space that the idle process reserves depends on the processor, so ask a refusal how much is left.
+    let huge = "simulate --arch net.toml --x t.npy --draws 1000000000000 --out k.npy --threads 1";
+    let refusal = String::from_utf8(within(3e6, huge).stderr).unwrap();
+    let left =
+        refusal.split_once(" GiB is available").and_then(|(before, _)| before.rsplit(' ').next()).expect(&refusal);
+    let reserved = 3e6 - left.parse::<f64>().unwrap() * 1024.0 * 1024.0;
+    // The kernel alone takes 200 MB, and the run is allowed 185.
+    let capped = |flags: &str| within(reserved + 180_000.0, &format!("{GP} --json {flags}"));
     let refused = capped("");
     assert_eq!(refused.status.code(), Some(2));
     assert!(String::from_utf8_lossy(&refused.stderr).contains("add --store"), "{refused:?}");

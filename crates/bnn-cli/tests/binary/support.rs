@@ -69,14 +69,18 @@ impl Scratch {
     }
 }
 
-/// The shape and values of a row-major float array.
+/// The shape and values of a row-major array.
 pub fn load(path: &Path) -> (Vec<u64>, Vec<f64>) {
     let file = npyz::NpyFile::new(std::io::BufReader::new(File::open(path).unwrap())).unwrap();
     assert_eq!(file.order(), npyz::Order::C);
     let shape = file.shape().to_vec();
     let values = match file.try_data::<f64>() {
         Ok(values) => values.map(Result::unwrap).collect(),
-        Err(file) => file.into_vec::<f32>().unwrap().into_iter().map(f64::from).collect(),
+        Err(file) => match file.dtype().descr().trim_matches('\'') {
+            "<f4" => file.into_vec::<f32>().unwrap().into_iter().map(f64::from).collect(),
+            "|i1" => file.into_vec::<i8>().unwrap().into_iter().map(f64::from).collect(),
+            _ => file.into_vec::<i64>().unwrap().into_iter().map(|value| value as f64).collect(),
+        },
     };
     (shape, values)
 }
