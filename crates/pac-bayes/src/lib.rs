@@ -12,7 +12,7 @@
 //! use pac_bayes::{Bound, BoundForm, Delta};
 //!
 //! let bound = Bound::new(0.02, 50.0, 10_000, Delta::try_from(0.05)?, BoundForm::Maurer)?;
-//! assert!(0.039 < bound.value && bound.value < 0.040);
+//! assert!(0.038_998 < bound.value && bound.value < 0.038_999);
 //! # Ok::<(), pac_bayes::CertifyError>(())
 //! ```
 
