@@ -190,7 +190,12 @@ impl Ranged for Axis {
         const MOST_TICKS: usize = 7;
         let decades = self.high - self.low;
         if self.scale == Scale::Linear || decades < 1.0 {
-            return RangedCoordf64::from(self.range()).key_points(MOST_TICKS);
+            // Ticks are sums of steps, so the one at 0 can miss it by a rounding error.
+            let (ticks, noise) = (
+                RangedCoordf64::from(self.range()).key_points(MOST_TICKS),
+                1e-12 * (self.range().end - self.range().start),
+            );
+            return ticks.into_iter().map(|tick| if tick.abs() < noise { 0.0 } else { tick }).collect();
         }
         let steps: &[f64] = if decades < 3.0 { &[1.0, 2.0, 5.0] } else { &[1.0] };
         let exponents = (self.low.floor() as i32..=self.high as i32).step_by(decades as usize / MOST_TICKS + 1);
