@@ -3,7 +3,7 @@
 use rand::{Rng, SeedableRng};
 use rand_distr::{Distribution, StandardNormal};
 
-use crate::Real;
+use crate::{Cancelled, Monitor, Real};
 
 pub use crate::activation::logistic::scale_mixture as logistic_scale_mixture;
 pub use crate::activation::quadrature::integrate;
@@ -71,6 +71,22 @@ pub fn suggest(word: &str, choices: &[&str]) -> String {
     match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
         Some((score, nearest)) if score > 0.8 => format!("did you mean `{nearest}`? The choices are {list}"),
         _ => format!("the choices are {list}"),
+    }
+}
+
+/// Reports one part's progress as a share of a larger job's.
+pub struct Share<'a> {
+    /// Hears of the whole job.
+    pub monitor: &'a dyn Monitor,
+    /// The work of the parts before this one.
+    pub before: u64,
+    /// The work of all the parts.
+    pub total: u64,
+}
+
+impl Monitor for Share<'_> {
+    fn progress(&self, task: &str, done: u64, _total: u64) -> Result<(), Cancelled> {
+        self.monitor.progress(task, self.before + done, self.total)
     }
 }
 

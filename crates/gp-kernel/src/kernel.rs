@@ -115,12 +115,44 @@ impl Kernel {
         QUADRATURE_ERROR * self.random_activations().filter(is_integrated).count() as f64
     }
 
-    /// Whether nearly parallel inputs lose half of single precision's digits or more, as they do through `sign`,
-    /// whose moment has an infinite slope there.
-    pub fn loses_single_precision(&self) -> bool {
-        self.precision == Precision::F32
-            && matches!(self.path, Path::Tuned(_))
-            && self.random_activations().any(|activation| activation.builtin() == Some(Builtin::Sign))
+    /// Roughly the share of √(Kᵢᵢ Kⱼⱼ) by which rounding may move an entry for these inputs, in single precision.
+    /// 0 in double precision.
+    ///
+    /// It is 1e-6, unless an activation's moment is steep at nearly parallel inputs. That of `sign` always is, and
+    /// those of `sin`, `cos`, `erf`, `tanh` and `sigmoid` are at large variances.
+    ///
+    /// # Errors
+    /// If the inputs do not fit, or the numbers overflow.
+    pub fn single_precision_error(&self, inputs: &Inputs) -> Result<f64, KernelError> {
+        const LARGEST_INPUTS: usize = 16;
+        if self.precision != Precision::F32 || !matches!(self.path, Path::Tuned(_)) {
+            return Ok(0.0);
+        }
+        let squares = |index| (inputs.get(index).iter().map(|value| value * value).sum::<f64>(), index);
+        let mut sizes: Vec<_> = (0..inputs.count()).map(squares).collect();
+        sizes.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let largest = inputs.select(sizes.iter().take(LARGEST_INPUTS).map(|&(_, index)| index));
+        let mut error: f64 = 1e-6;
+        for (before, stage) in self.arch.stages().iter().enumerate() {
+            let Some(earlier) = self.arch.truncated(before) else { continue };
+            for op in stage.block().ops() {
+                let Op::Activation(activation) = op else { continue };
+                let variance = || -> Result<f64, KernelError> {
+                    let variances =
+                        Self::new(&earlier, KernelOptions::default())?.diagonal(&largest, &cnn_arch::Silent)?;
+                    Ok(variances.into_iter().fold(0.0, f64::max))
+                };
+                error = error.max(match activation.builtin() {
+                    Some(Builtin::Sign) => 1e-3,
+                    Some(Builtin::Sin | Builtin::Cos) => f64::from(f32::EPSILON) * variance()?,
+                    Some(Builtin::Erf | Builtin::Tanh | Builtin::Sigmoid) => {
+                        f64::from(f32::EPSILON) * variance()?.sqrt()
+                    }
+                    _ => 0.0,
+                });
+            }
+        }
+        Ok(error)
     }
 
     /// The activations that act on Gaussians. Those of stage 1 act on the inputs themselves.

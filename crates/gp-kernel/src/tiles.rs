@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use cnn_arch::support::Share;
 use cnn_arch::{Cancelled, Monitor, Real};
 use faer::{Mat, MatMut, MatRef};
 
@@ -122,7 +123,7 @@ pub fn assemble<T: Real>(source: &dyn TileSource, monitor: &dyn Monitor) -> Resu
     let tiling = source.tiling();
     let (rows, columns) = tiling.shape();
     let mut whole = KernelMatrix::new(Mat::from_fn(rows, columns, |_, _| T::ZERO), 0.0);
-    let mut part = Part { monitor, before: 0, total: (0..tiling.count()).map(|tile| tiling.pairs(tile)).sum() };
+    let mut part = Share { monitor, before: 0, total: (0..tiling.count()).map(|tile| tiling.pairs(tile)).sum() };
     for index in 0..tiling.count() {
         let tile = source.tile(index, &part)?;
         tiling.place(index, tile.values.as_ref(), whole.values.as_mut());
@@ -130,19 +131,6 @@ pub fn assemble<T: Real>(source: &dyn TileSource, monitor: &dyn Monitor) -> Resu
         part.before += tiling.pairs(index);
     }
     Ok(whole)
-}
-
-/// Reports one tile's progress as a share of the whole matrix's.
-struct Part<'a> {
-    monitor: &'a dyn Monitor,
-    before: u64,
-    total: u64,
-}
-
-impl Monitor for Part<'_> {
-    fn progress(&self, task: &str, done: u64, _total: u64) -> Result<(), Cancelled> {
-        self.monitor.progress(task, self.before + done, self.total)
-    }
 }
 
 /// Counts finished work from many threads.

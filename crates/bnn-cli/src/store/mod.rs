@@ -14,7 +14,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
-use cnn_arch::{Architecture, Cancelled, Inputs, Monitor};
+use cnn_arch::support::Share;
+use cnn_arch::{Architecture, Inputs, Monitor};
 use gp_kernel::{Kernel, KernelError, KernelMatrix, KernelOptions, KernelTiles, TileSource, Tiling};
 use tempfile::NamedTempFile;
 
@@ -195,19 +196,6 @@ impl TileSource for Store<'_> {
         self.format.round(&mut computed);
         self.save(tile, &self.format.encode(tile, &computed))?;
         Ok(computed)
-    }
-}
-
-/// Reports one tile's progress as a share of many tiles'.
-struct Share<'a> {
-    monitor: &'a dyn Monitor,
-    before: u64,
-    total: u64,
-}
-
-impl Monitor for Share<'_> {
-    fn progress(&self, task: &str, done: u64, _total: u64) -> Result<(), Cancelled> {
-        self.monitor.progress(task, self.before + done, self.total)
     }
 }
 

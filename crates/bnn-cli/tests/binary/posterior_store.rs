@@ -45,6 +45,23 @@ fn a_store_changes_no_result_and_belongs_to_one_precision() {
 }
 
 #[test]
+fn a_fitted_scale_is_the_last_stages_deviation() {
+    let scratch = with_examples(40, 3);
+    let fitted = scratch.json(&format!("{DATA} --method gp --fit-scale"));
+    let [scale, noise] = ["output_scale", "noise_var"].map(|key| numbers(&fitted[key])[0]);
+    let with_scale = |scale: f64| {
+        let last = format!("\"dense\", weight_var = {:e}", scale * scale);
+        scratch.write("net.toml", pooled_network(2).replace("\"dense\"", &last));
+        scratch.json(&format!("{DATA} --method gp --noise-var {noise:e}"))
+    };
+    let same = with_scale(scale);
+    for key in ["mean", "variance", "log_evidence"] {
+        assert!(numbers(&fitted[key]).iter().zip(numbers(&same[key])).all(|(a, b)| (a - b).abs() < 1e-9), "{key}");
+    }
+    assert!(numbers(&with_scale(1.5 * scale)["log_evidence"]) < numbers(&fitted["log_evidence"]));
+}
+
+#[test]
 fn test_inputs_of_a_later_batch_keep_their_places() {
     let scratch = with_examples(10, 1030);
     let all = scratch.json(GP);

@@ -1,10 +1,13 @@
 //! Streaming slices through a plan. A slice that several others feed waits until the last of them has arrived.
 
-use super::linear::{Scratch, Transfer, box_in_place};
+use std::sync::{Mutex, PoisonError};
+
+use super::linear::{BoxInPlace, Scratch, Transfer};
 use super::plan::{LineMap, Plan};
 use super::program::{Linear, Program, Step};
-use super::sites::{self, Side, Stretch, Table};
-use super::vector::Vector;
+use super::sites::{self, Dual, Side, Stretch, Table};
+use super::sum;
+use super::vector::Lanes;
 
 const MOST_AXES: usize = 8;
 
@@ -12,7 +15,7 @@ const MOST_AXES: usize = 8;
 #[derive(Clone)]
 pub(super) struct Prepared<L> {
     /// The values that stage 1's mask reads, with the channels of a site side by side.
-    pub values: Vec<L>,
+    pub inputs: Table<L>,
     /// One for each step.
     pub tables: Vec<Table<L>>,
 }
@@ -20,7 +23,7 @@ pub(super) struct Prepared<L> {
 impl<L> Prepared<L> {
     pub fn bytes(&self) -> usize {
         let table_bytes = |table: &Table<L>| size_of_val(&table.values[..]) + size_of_val(&table.starts[..]);
-        size_of_val(&self.values[..]) + self.tables.iter().map(table_bytes).sum::<usize>()
+        self.tables.iter().chain([&self.inputs]).map(table_bytes).sum()
     }
 }
 
@@ -51,6 +54,27 @@ struct Slice<V> {
     start: usize,
 }
 
+/// Working spaces, kept between jobs so that their buffers are allocated once.
+pub(super) struct Flows<V> {
+    zero: V,
+    idle: Mutex<Vec<Flow<V>>>,
+}
+
+impl<V: Lanes> Flows<V> {
+    pub fn new(zero: V) -> Self {
+        Self { zero, idle: Mutex::new(Vec::new()) }
+    }
+
+    pub fn with<T>(&self, program: &Program, work: impl FnOnce(&mut Flow<V>) -> T) -> T {
+        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let flow = idle().pop();
+        let mut flow = flow.unwrap_or_else(|| Flow::new(self.zero, program));
+        let result = work(&mut flow);
+        idle().push(flow);
+        result
+    }
+}
+
 /// One thread's working space.
 pub(super) struct Flow<V> {
     zero: V,
@@ -64,9 +88,11 @@ pub(super) struct Flow<V> {
     /// The two sites of each entry of the slice last asked about.
     sites: Vec<Stretch>,
     scratch: Scratch<V>,
+    /// One slice's share of a long sum.
+    term: Vec<V>,
 }
 
-impl<V: Vector> Flow<V> {
+impl<V: Lanes> Flow<V> {
     pub fn new(zero: V, program: &Program) -> Self {
         let levels = program.shapes.len();
         let first_alike = |shape| program.shapes.iter().position(|other| other == shape).unwrap_or(0);
@@ -78,15 +104,16 @@ impl<V: Vector> Flow<V> {
             shape_of: program.shapes.iter().map(first_alike).collect(),
             sites: Vec::new(),
             scratch: Scratch::new(),
+            term: Vec::new(),
         }
     }
 
     /// Runs a vector of pairs through the plan, and hands each finished slice to `finish` with its sites.
-    pub fn run<L: Side<V>>(
+    pub fn run<L: Side<V>, R: Side<V>>(
         &mut self,
         (program, plan): (&Program, &Plan),
         left: &Prepared<L>,
-        right: &Prepared<V>,
+        right: &Prepared<R>,
         finish: &mut Finish<V>,
     ) {
         let (axes, channels) = (program.shapes[0].len(), program.arch.input().channels);
@@ -94,7 +121,12 @@ impl<V: Vector> Flow<V> {
         loop {
             let len = self.list_sites(program, plan, 0, &lines);
             let (mut entries, start) = self.buffer(plan, 0, &lines, len);
-            sites::input_products(&mut entries[start..][..len], &self.sites, channels, (&left.values, &right.values));
+            sites::input_products(
+                &mut entries[start..][..len],
+                &self.sites,
+                channels,
+                (&left.inputs.values, &right.inputs.values),
+            );
             self.ready.push(Slice { level: 0, lines, entries, start });
             while let Some(mut slice) = self.ready.pop() {
                 // Steps that keep the slice as it is leave its sites the same too.
@@ -108,14 +140,24 @@ impl<V: Vector> Flow<V> {
                             dual.apply(entries, &self.sites, &left.tables[level], &right.tables[level])
                         }
                         Some(Step::Linear(linear)) if plan.in_place[level] => {
-                            let shape = [self.sites.len(), self.sites[0].len];
-                            slice.start -= shape[1];
-                            box_in_place(
-                                &mut slice.entries[slice.start..],
-                                shape,
-                                (linear.scale, linear.bias),
-                                &mut self.scratch,
-                            );
+                            let (rows, width) = (self.sites.len(), self.sites[0].len);
+                            slice.start -= width;
+                            let (entries, scratch) = (&mut slice.entries[slice.start..], &mut self.scratch);
+                            let mask =
+                                BoxInPlace { entries, rows, width, scale: linear.scale, bias: linear.bias, scratch };
+                            match program.steps[..plan.links.len()].get(level + 1) {
+                                Some(Step::Activate(dual))
+                                    if const { V::IS_STACK } && !matches!(dual, Dual::Series(_)) =>
+                                {
+                                    slice.level += 1;
+                                    dual.apply_after_box(
+                                        mask,
+                                        &self.sites,
+                                        (&left.tables[level + 1], &right.tables[level + 1]),
+                                    );
+                                }
+                                _ => mask.apply(()),
+                            }
                         }
                         Some(Step::Linear(linear)) => break self.distribute(plan, linear, &slice),
                         Some(_) => sites::add_site_terms(
@@ -203,21 +245,29 @@ impl<V: Vector> Flow<V> {
                 contributors *= links[axis].contributors[lines[axis]];
             }
             let started = self.waiting[level].get_mut(slot).map(std::mem::take).filter(|&(_, missing)| missing > 0);
-            let mut bias = started.is_none().then_some(linear.bias);
+            // A long sum keeps its rounding errors after its entries.
+            let (is_first, is_long) = (started.is_none(), contributors > sum::SHORT);
+            let kept = if is_long { 2 * len } else { len };
             let (mut entries, missing) =
-                started.unwrap_or_else(|| (self.buffer(plan, level, &lines, len).0, contributors));
+                started.unwrap_or_else(|| (self.buffer(plan, level, &lines, kept).0, contributors));
             let start = plan.headroom(level, &lines);
+            let (totals, excesses) = entries[start..][..kept].split_at_mut(len);
+            let (output, mut bias) = if is_long && !is_first {
+                self.term.resize(len, self.zero);
+                (&mut self.term[..], Some(0.0))
+            } else {
+                excesses.fill(self.zero);
+                (&mut *totals, is_first.then_some(linear.bias))
+            };
             for part in 0..linear.grid.boxes.len() {
                 let mut maps: [&LineMap; MOST_AXES] = [&options(0)[choice[0]].maps[part]; MOST_AXES];
                 (1..axes).for_each(|axis| maps[axis] = &options(axis)[choice[axis]].maps[part]);
                 let row_len = after[axes - 1][lines[axes - 1]].len;
                 let transfer = Transfer { maps: &maps[..axes], input_lens: &input_lens, row_len, scale: linear.scale };
-                transfer.apply(
-                    &slice.entries[slice.start..],
-                    &mut entries[start..][..len],
-                    bias.take(),
-                    &mut self.scratch,
-                );
+                transfer.apply(&slice.entries[slice.start..], output, bias.take(), &mut self.scratch);
+            }
+            if is_long && !is_first {
+                sum::add_slices(totals, excesses, &self.term);
             }
             if missing == 1 {
                 self.ready.push(Slice { level, lines, entries, start });

@@ -1,37 +1,30 @@
 //! E[σ(u)σ(v)] in closed form, on vectors.
 //!
-//! Each table holds a polynomial's coefficients from the constant up. They interpolate the function named at the
-//! Chebyshev points of its interval, computed with 50 digits. The tests hold them to the plain formulas.
+//! Each table holds a polynomial's coefficients from the constant up. Unless it says otherwise, they interpolate the
+//! function named at the Chebyshev points of its interval. The tests hold them to the plain formulas.
 
 use std::f64::consts::{FRAC_2_PI, FRAC_PI_2, LOG2_E, TAU};
 
 use super::vector::Lanes;
 
-/// (sin θ − θ cos θ) / (π t^1.5) with t = 1 − cos θ, on [0, 1]. Errors 5e-8 and 8e-16.
-const RELU_SINGLE: [f64; 6] = [
-    0.3001054096005962,
-    0.01500735753322431,
-    0.0023878848222679814,
-    0.0006537140814849389,
-    -1.0112491988163717e-05,
-    0.00016558550229587562,
-];
-const RELU_DOUBLE: [f64; 15] = [
-    0.3001054387190358,
-    0.015005271935772457,
-    0.0024115615744572656,
-    0.0005582314538663021,
-    0.00015542273995319442,
-    4.836435053357271e-05,
-    1.659297283495604e-05,
-    4.494805310549169e-06,
-    5.7479456603915915e-06,
-    -6.376237905608859e-06,
-    1.0461338101663576e-05,
-    -9.802648263824954e-06,
-    6.523718065047396e-06,
-    -2.531570856225082e-06,
-    4.850872244559667e-07,
+/// (sin θ − θ cos θ) / (π t^1.5) with t = 1 − cos θ, on [0, 1]. Fitted by Remez's method to the least error once
+/// multiplied by t^1.5: 7e-8 and 5e-15.
+const RELU_SINGLE: [f64; 5] =
+    [0.3001141089027419, 0.014911522595058907, 0.002757524489792009, 4.216579947597871e-06, 0.000522441930570583];
+const RELU_DOUBLE: [f64; 13] = [
+    0.30010543872672674,
+    0.015005271487505117,
+    0.002411571456750834,
+    0.0005581169186774831,
+    0.00015622491445399034,
+    4.4711016039337155e-05,
+    2.78465265517152e-05,
+    -1.9323443936113284e-05,
+    4.011855581929903e-05,
+    -3.8701158663586055e-05,
+    2.7477045168023315e-05,
+    -1.1117640585465663e-05,
+    2.2517792779279617e-06,
 ];
 /// (asin(√w)/√w − 1) / w on [0, ¼]. Errors 8e-8 and 3e-16.
 const ASIN_SINGLE: [f64; 5] =
@@ -135,13 +128,34 @@ impl Formula for Relu {
 
     #[inline(always)]
     fn product<V: Lanes>(self, cov: V, left: [V; 2], right: [V; 2]) -> V {
-        let zero = cov.constant(0.0);
-        // The second operand of `max` survives a NaN, so an overflow stays visible.
-        let gap = zero.max(left[0].mul_add(right[0], cov.abs().negated()));
-        let t = gap * (left[1] * right[1]);
-        let series = if V::IS_SINGLE { t.polynomial(&RELU_SINGLE) } else { t.polynomial(&RELU_DOUBLE) };
-        (gap * t.sqrt()).mul_add(series, zero.max(cov))
+        relu_from_parts(cov.abs(), cov.constant(0.0).max(cov), left, right)
     }
+}
+
+/// [`Relu`] without the steps that deal with a negative covariance.
+#[derive(Clone, Copy)]
+pub(super) struct ReluOfPositive;
+
+impl Formula for ReluOfPositive {
+    #[inline(always)]
+    fn prepare<V: Lanes>(self, variance: V) -> [V; 2] {
+        deviation(variance)
+    }
+
+    #[inline(always)]
+    fn product<V: Lanes>(self, cov: V, left: [V; 2], right: [V; 2]) -> V {
+        relu_from_parts(cov, cov, left, right)
+    }
+}
+
+/// Takes |cov| and max(cov, 0).
+#[inline(always)]
+fn relu_from_parts<V: Lanes>(size: V, positive: V, left: [V; 2], right: [V; 2]) -> V {
+    // The second operand of `max` survives a NaN, so an overflow stays visible.
+    let gap = size.constant(0.0).max(left[0].mul_add(right[0], size.negated()));
+    let t = gap * (left[1] * right[1]);
+    let series = if V::IS_SINGLE { t.polynomial(&RELU_SINGLE) } else { t.polynomial(&RELU_DOUBLE) };
+    (gap * t.sqrt()).mul_add(series, positive)
 }
 
 /// [`Relu`] plus a multiple of the covariance, which covers any two slopes.

@@ -4,7 +4,8 @@
 //! map of the last axis is applied to that sum.
 
 use super::plan::{LineMap, Run};
-use super::vector::Vector;
+use super::sum::{self, SHORT};
+use super::vector::Lanes;
 
 /// One slice feeding another through one box of a mask.
 pub(super) struct Transfer<'a> {
@@ -25,7 +26,7 @@ pub(super) struct Scratch<V> {
     wider: Vec<u32>,
 }
 
-impl<V: Vector> Scratch<V> {
+impl<V: Lanes> Scratch<V> {
     fn fit(&mut self, width: usize, like: V) {
         if self.zeros.len() < width {
             self.zeros.resize(width, like.constant(0.0));
@@ -38,43 +39,67 @@ impl<V: Vector> Scratch<V> {
     }
 }
 
+/// What is done to each sum of a [`BoxInPlace`] before it is stored.
+pub(super) trait Then<V>: Copy {
+    /// The same, narrowed to one row.
+    fn of_row(self, row: usize, width: usize) -> Self;
+    fn entry(self, column: usize, sum: V) -> V;
+}
+
+impl<V> Then<V> for () {
+    #[inline(always)]
+    fn of_row(self, _row: usize, _width: usize) {}
+
+    #[inline(always)]
+    fn entry(self, _column: usize, sum: V) -> V {
+        sum
+    }
+}
+
 /// A 3 × 3 mask with zero padding, on a slice that starts one row into `entries`. Each row of the result replaces the
 /// row above it, which is no longer needed, so the slice moves to the start and only one buffer has to stay in the cache.
-pub(super) fn box_in_place<V: Vector>(
-    entries: &mut [V],
-    [rows, width]: [usize; 2],
-    (scale, bias): (f64, f64),
-    scratch: &mut Scratch<V>,
-) {
-    let like = entries[0];
-    scratch.fit(width, like);
-    let zeros = &scratch.zeros[..width];
-    like.vectorise(
-        #[inline(always)]
-        move || {
-            let (scale, bias) = (like.constant(scale), like.constant(bias));
-            let mut rest = &mut entries[..(rows + 1) * width];
-            rest[..width].fill(like.constant(0.0));
-            for _ in 0..rows {
-                let a;
-                (a, rest) = rest.split_at_mut(width);
-                let (b, c) = (&rest[..width], &rest.get(width..2 * width).unwrap_or(zeros)[..width]);
-                let first = a[0] + b[0] + c[0];
-                let (mut pair, mut current) = (first, first);
-                for k in 1..width {
-                    let column = a[k] + b[k] + c[k];
-                    a[k - 1] = (pair + column).mul_add(scale, bias);
-                    (pair, current) = (current + column, column);
+pub(super) struct BoxInPlace<'a, V> {
+    pub entries: &'a mut [V],
+    pub rows: usize,
+    pub width: usize,
+    pub scale: f64,
+    pub bias: f64,
+    pub scratch: &'a mut Scratch<V>,
+}
+
+impl<V: Lanes> BoxInPlace<'_, V> {
+    pub fn apply(self, after: impl Then<V>) {
+        let Self { entries, rows, width, scale, bias, scratch } = self;
+        let like = entries[0];
+        scratch.fit(width, like);
+        let zeros = &scratch.zeros[..width];
+        like.vectorise(
+            #[inline(always)]
+            move || {
+                let (scale, bias) = (like.constant(scale), like.constant(bias));
+                let mut rest = &mut entries[..(rows + 1) * width];
+                rest[..width].fill(like.constant(0.0));
+                for row in 0..rows {
+                    let (a, then);
+                    ((a, rest), then) = (rest.split_at_mut(width), after.of_row(row, width));
+                    let (b, c) = (&rest[..width], &rest.get(width..2 * width).unwrap_or(zeros)[..width]);
+                    let first = a[0] + b[0] + c[0];
+                    let (mut pair, mut current) = (first, first);
+                    for k in 1..width {
+                        let column = a[k] + b[k] + c[k];
+                        a[k - 1] = then.entry(k - 1, (pair + column).mul_add(scale, bias));
+                        (pair, current) = (current + column, column);
+                    }
+                    a[width - 1] = then.entry(width - 1, pair.mul_add(scale, bias));
                 }
-                a[width - 1] = pair.mul_add(scale, bias);
-            }
-        },
-    );
+            },
+        );
+    }
 }
 
 impl Transfer<'_> {
     /// For two axes with few taps, as in 2 × 2 pooling, where summing rows first would save nothing.
-    fn apply_sparse<V: Vector>(&self, input: &[V], output: &mut [V], bias: Option<f64>) {
+    fn apply_sparse<V: Lanes>(&self, input: &[V], output: &mut [V], bias: Option<f64>) {
         let (like, width, row_len) = (input[0], self.input_lens[1], self.row_len);
         like.vectorise(
             #[inline(always)]
@@ -106,6 +131,15 @@ impl Transfer<'_> {
                                 }
                             }
                         }
+                        [one] if (one.to_step, down.to_step) == (0, 0) => {
+                            let (mut total, mut excess) = (like.constant(0.0), like.constant(0.0));
+                            for k in 0..down.len {
+                                let row = sum::strided(&input[rows(k).1 + one.from..], one.from_step, one.len);
+                                sum::add(&mut total, &mut excess, row);
+                            }
+                            let entry = &mut output[rows(0).0 + one.to];
+                            *entry = total.mul_add(scale, *entry);
+                        }
                         _ => {
                             for (to, from) in (0..down.len).map(rows) {
                                 add_runs(self.maps[1], &input[from..], &mut output[to..], scale);
@@ -118,7 +152,7 @@ impl Transfer<'_> {
     }
 
     /// Adds to `output`; or, given a `bias`, overwrites it with the bias plus the same.
-    pub fn apply<V: Vector>(&self, input: &[V], output: &mut [V], bias: Option<f64>, scratch: &mut Scratch<V>) {
+    pub fn apply<V: Lanes>(&self, input: &[V], output: &mut [V], bias: Option<f64>, scratch: &mut Scratch<V>) {
         let like = input[0];
         if let [down, along] = self.maps
             && down.runs.len() <= 2
@@ -146,7 +180,15 @@ impl Transfer<'_> {
                         box_row([row(0), row(1), row(2)], target, circular, scale, like.constant(bias));
                         continue;
                     }
-                    if sources.len() > 1 {
+                    if sources.len() > SHORT {
+                        for (column, total) in sum.iter_mut().enumerate() {
+                            let mut excess = like.constant(0.0);
+                            *total = excess;
+                            for &row in sources {
+                                sum::add(total, &mut excess, input[row as usize * width + column]);
+                            }
+                        }
+                    } else if sources.len() > 1 {
                         for (sum, ((&a, &b), &c)) in sum.iter_mut().zip(row(0).iter().zip(row(1)).zip(row(2))) {
                             *sum = a + b + c;
                         }
@@ -199,7 +241,7 @@ fn list_rows<'a>(
 
 /// A 3 × 3 mask in one pass: three rows are summed, and each sum is used for three entries.
 #[inline(always)]
-fn box_row<V: Vector>([a, b, c]: [&[V]; 3], target: &mut [V], circular: bool, scale: V, bias: V) {
+fn box_row<V: Lanes>([a, b, c]: [&[V]; 3], target: &mut [V], circular: bool, scale: V, bias: V) {
     let len = target.len();
     let (a, b, c) = (&a[..len], &b[..len], &c[..len]);
     let (first, zero) = (a[0] + b[0] + c[0], scale.constant(0.0));
@@ -214,7 +256,7 @@ fn box_row<V: Vector>([a, b, c]: [&[V]; 3], target: &mut [V], circular: bool, sc
 }
 
 #[inline(always)]
-fn add_runs<V: Vector>(map: &LineMap, source: &[V], target: &mut [V], scale: V) {
+fn add_runs<V: Lanes>(map: &LineMap, source: &[V], target: &mut [V], scale: V) {
     for run in &map.runs {
         match (run.to_step, run.from_step) {
             (1, 1) => {
@@ -223,10 +265,7 @@ fn add_runs<V: Vector>(map: &LineMap, source: &[V], target: &mut [V], scale: V) 
                 }
             }
             (0, step) => {
-                let mut total = source[run.from];
-                for k in 1..run.len {
-                    total = total + source[run.from + k * step];
-                }
+                let total = sum::strided(&source[run.from..], step, run.len);
                 target[run.to] = total.mul_add(scale, target[run.to]);
             }
             (to_step, from_step) => {

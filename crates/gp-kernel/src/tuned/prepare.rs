@@ -7,7 +7,7 @@ use cnn_arch::{Inputs, Real, Tape};
 use super::flow::{Flow, Prepared};
 use super::plan::Plan;
 use super::program::{Program, Step};
-use super::sites::{Broadcast, Table};
+use super::sites::Table;
 use super::vector::Vector;
 
 /// The plans that reach the variances before each activation.
@@ -29,7 +29,8 @@ impl Preparation {
         range: Range<usize>,
     ) -> Prepared<V> {
         let channels = inputs.shape().channels;
-        let mut prepared = Prepared { values: first_values(program, zero, inputs, range), tables: Vec::new() };
+        let mut prepared =
+            Prepared { inputs: Table::new(first_values(program, zero, inputs, range)), tables: Vec::new() };
         // The mean of each cell less the padding. In stage 1 it is summed over the channels.
         let mut excess = Vec::new();
         for (level, step) in program.steps.iter().enumerate() {
@@ -46,7 +47,7 @@ impl Preparation {
                         Some((Step::Activate(dual), before)) => (dual.means(&prepared.tables[before]), 1.0),
                         _ => {
                             let sum = |site: &[V]| site.iter().fold(zero, |sum, &value| sum + value);
-                            (prepared.values.chunks_exact(channels).map(sum).collect(), channels as f64)
+                            (prepared.inputs.values.chunks_exact(channels).map(sum).collect(), channels as f64)
                         }
                     };
                     excess = means.iter().map(|&mean| mean / zero.constant(count) - zero.constant(pad)).collect();
@@ -73,7 +74,8 @@ impl Preparation {
     }
 }
 
-fn first_values<V: Vector>(program: &Program, zero: V, inputs: &Inputs, range: Range<usize>) -> Vec<V> {
+/// The values that stage 1's mask reads, for up to a vector's worth of inputs.
+pub(super) fn first_values<V: Vector>(program: &Program, zero: V, inputs: &Inputs, range: Range<usize>) -> Vec<V> {
     let (channels, sites) = (inputs.shape().channels, program.sites(0));
     let (mut values, mut tape) = (vec![zero; channels * sites], Tape::default());
     for lane in 0..V::WIDTH {
@@ -88,11 +90,4 @@ fn first_values<V: Vector>(program: &Program, zero: V, inputs: &Inputs, range: R
         }
     }
     values
-}
-
-/// One lane's input, packed tightly to be the left side of many pairs.
-pub(super) fn single_lane<V: Vector>(group: &Prepared<V>, lane: usize) -> Prepared<Broadcast<V::Element>> {
-    let pick = |values: &[V]| values.iter().map(|vector| Broadcast(vector.lanes()[lane])).collect();
-    let table = |table: &Table<V>| Table { values: pick(&table.values), starts: table.starts.clone() };
-    Prepared { values: pick(&group.values), tables: group.tables.iter().map(table).collect() }
 }

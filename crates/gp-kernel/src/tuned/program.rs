@@ -70,6 +70,7 @@ impl Program {
                 Op::Activation(activation) => {
                     let needs_quadrature = || format!("`{}` has no vectorised form", activation.name());
                     let (dual, own_factor) = Dual::of(activation.as_ref()).ok_or_else(needs_quadrature)?;
+                    let dual = if dual == Dual::Relu && self.ends_positive() { Dual::ReluOfPositive } else { dual };
                     self.push(Step::Activate(dual));
                     factor = Some(own_factor);
                 }
@@ -92,6 +93,12 @@ impl Program {
         self.shapes.push(grid.axes.iter().map(|axis| axis.output).collect());
         self.steps.push(Step::Linear(Linear { grid, pools, scale, bias }));
         Ok(())
+    }
+
+    /// Whether the steps so far leave no negative covariance: a ReLU does not, and a linear step only adds them up.
+    fn ends_positive(&self) -> bool {
+        let last = self.steps.iter().rfind(|step| !matches!(step, Step::Linear(_)));
+        matches!(last, Some(Step::Activate(Dual::Relu | Dual::ReluOfPositive)))
     }
 
     fn push(&mut self, step: Step) {

@@ -6,12 +6,13 @@
 //! norms of the two tails, which says when to stop. Where the stored terms do not suffice, the mixture is summed.
 
 use std::f64::consts::TAU;
+use std::sync::LazyLock;
 
 use cnn_arch::support::logistic_scale_mixture;
 
 use super::formulas::{BlurredSign, Formula, Gelu, Relu, deviation};
 use super::sites::Side;
-use super::vector::Vector;
+use super::vector::Lanes;
 
 /// A site's record: its variance, 1/deviation, c₀, c₁, then blocks.
 const HEAD: usize = 4;
@@ -23,6 +24,16 @@ const MOST_BLOCKS: usize = 32;
 pub(super) const MOST_NUMBERS: usize = HEAD + MOST_BLOCKS * (TERMS + 1);
 const MOST_NODES: usize = 32;
 
+/// The sigmoid's coefficient 2k + 1 is `FACTORS[k]` · Σ weight · (deviation / √(variance + s²))^(2k + 1).
+static FACTORS: LazyLock<Vec<f64>> = LazyLock::new(|| {
+    let mut factors = vec![TAU.sqrt().recip()];
+    for k in (1..=MOST_BLOCKS * TERMS).map(|k| k as f64) {
+        factors.push(-factors[factors.len() - 1] * (2.0 * k - 1.0) / (2.0 * k * (2.0 * k + 1.0)).sqrt());
+    }
+    factors
+});
+static ROOTS: LazyLock<Vec<f64>> = LazyLock::new(|| (0..2 * FACTORS.len() + 2).map(|n| (n as f64).sqrt()).collect());
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Logistic {
     Tanh,
@@ -32,7 +43,7 @@ pub(super) enum Logistic {
 }
 
 #[inline(always)]
-fn tolerance<V: Vector>() -> f64 {
+fn tolerance<V: Lanes>() -> f64 {
     if V::IS_SINGLE { 1e-7 } else { 2e-14 }
 }
 
@@ -43,7 +54,7 @@ impl Logistic {
 
     /// The mixture's deviations and weights. Every second node is enough for `f32`.
     #[inline(always)]
-    fn nodes<V: Vector>(self) -> ([(f64, f64); MOST_NODES], usize) {
+    fn nodes<V: Lanes>(self) -> ([(f64, f64); MOST_NODES], usize) {
         let (step, narrowing) = (if V::IS_SINGLE { 2 } else { 1 }, if self == Self::Tanh { 0.5 } else { 1.0 });
         let (mut nodes, mixture) = ([(0.0, 0.0); MOST_NODES], logistic_scale_mixture());
         for (node, &(s, weight)) in nodes.iter_mut().zip(mixture.iter().step_by(step)) {
@@ -54,27 +65,27 @@ impl Logistic {
 
     /// Appends each site's record, and where it ends.
     #[inline(always)]
-    pub fn prepare<V: Vector>(self, variances: &[V], records: &mut Vec<V>, ends: &mut Vec<u32>) {
+    pub fn prepare<V: Lanes>(self, variances: &[V], records: &mut Vec<V>, ends: &mut Vec<u32>) {
         let (nodes, node_count) = self.nodes::<V>();
         // Few blocks would serve a site paired with its like; one paired with a larger variance needs more.
         let (usual_blocks, most_blocks) = if V::IS_SINGLE { (3, MOST_BLOCKS / 2) } else { (10, MOST_BLOCKS) };
         let tolerance = tolerance::<V>();
         let (ample, enough) = (tolerance * tolerance, tolerance.powf(1.25));
-        // The sigmoid's coefficient 2k + 1 is factors[k] · Σ weight · (deviation / √(variance + s²))^(2k + 1).
-        let mut factors = vec![TAU.sqrt().recip()];
-        for k in (1..=most_blocks * TERMS).map(|k| k as f64) {
-            factors.push(-factors[factors.len() - 1] * (2.0 * k - 1.0) / (2.0 * k * (2.0 * k + 1.0)).sqrt());
-        }
-        let roots: Vec<f64> = (0..2 * factors.len() + 2).map(|n| (n as f64).sqrt()).collect();
+        let (factors, roots) = (&*FACTORS, &*ROOTS);
+        let zero = variances[0].constant(0.0);
+        // Each node's term, and the powers of its ratio that take the term through a block.
+        let (mut terms, mut powers) = ([zero; MOST_NODES], [[zero; TERMS]; MOST_NODES]);
         for &variance in variances {
-            let zero = variance.constant(0.0);
             let [a, reciprocal] = deviation(variance);
-            let (mut terms, mut ratios) = ([zero; MOST_NODES], [zero; MOST_NODES]);
+
             let (mut moment, mut softplus_mean) = (zero, zero);
             for (node, &(s, weight)) in nodes[..node_count].iter().enumerate() {
                 let (blurred, weight) = ((variance + a.constant(s * s)).sqrt(), a.constant(weight));
                 let share = a / blurred;
-                (terms[node], ratios[node]) = (weight * share, share * share);
+                (terms[node], powers[node][0]) = (weight * share, share * share);
+                for k in 1..TERMS {
+                    powers[node][k] = powers[node][k / 2] * powers[node][(k - 1) / 2];
+                }
                 moment = moment + terms[node];
                 softplus_mean = weight.mul_add(blurred, softplus_mean);
             }
@@ -96,11 +107,10 @@ impl Logistic {
                 }
                 let mut moments = [zero; TERMS];
                 for node in 0..live {
-                    let (mut term, ratio) = (terms[node], ratios[node]);
-                    for moment in &mut moments {
-                        term = term * ratio;
-                        *moment = *moment + term;
+                    for (moment, &power) in moments.iter_mut().zip(&powers[node]) {
+                        *moment = terms[node].mul_add(power, *moment);
                     }
+                    let term = terms[node] * powers[node][TERMS - 1];
                     // Subnormal numbers are slow on some processors.
                     terms[node] = term.if_below(a.constant(1e-25), zero, term);
                 }
@@ -142,35 +152,36 @@ impl Logistic {
     }
 
     #[inline(always)]
-    pub fn product<V: Vector, L: Side<V>>(self, cov: V, left: &[L], right: &[V]) -> V {
+    pub fn product<V: Lanes, L: Side<V>, R: Side<V>>(self, cov: V, left: &[L], right: &[R]) -> V {
         let (one, zero, limit) = (cov.constant(1.0), cov.constant(0.0), cov.constant(tolerance::<V>()));
-        let rho = one.min(cov.constant(-1.0).max(cov * (left[1].load(cov) * right[1])));
+        let rho = one.min(cov.constant(-1.0).max(cov * (left[1].load(cov) * right[1].load(cov))));
         let square = rho * rho;
         let stride = (square * square) * (square * square);
-        let mut sum = (left[3].load(cov) * right[3]).mul_add(rho, left[MEAN].load(cov) * right[MEAN]);
+        let mut sum =
+            (left[3].load(cov) * right[3].load(cov)).mul_add(rho, left[MEAN].load(cov) * right[MEAN].load(cov));
         let mut power = if self.is_odd() { rho } else { square };
         let blocks =
             left[HEAD..].as_chunks::<{ TERMS + 1 }>().0.iter().zip(right[HEAD..].as_chunks::<{ TERMS + 1 }>().0);
         for (left, right) in blocks {
-            let mut block = left[TERMS - 1].load(cov) * right[TERMS - 1];
+            let mut block = left[TERMS - 1].load(cov) * right[TERMS - 1].load(cov);
             for k in (0..TERMS - 1).rev() {
-                block = block.mul_add(square, left[k].load(cov) * right[k]);
+                block = block.mul_add(square, left[k].load(cov) * right[k].load(cov));
             }
             sum = block.mul_add(power, sum);
             power = power * (stride * stride);
-            let bound = power.abs() * (left[TERMS].load(cov) * right[TERMS]);
+            let bound = power.abs() * (left[TERMS].load(cov) * right[TERMS].load(cov));
             if bound.all_below(tolerance::<V>()) {
                 // A lane that finished earlier has power 0, so its neighbours do not change its result.
                 return sum;
             }
             power = bound.if_below(limit, zero, power);
         }
-        power.abs().if_below(cov.constant(1e-30), sum, self.mixture(cov, left[0].load(cov), right[0]))
+        power.abs().if_below(cov.constant(1e-30), sum, self.mixture(cov, left[0].load(cov), right[0].load(cov)))
     }
 
     /// The double sum over the mixture: as accurate at any variance, but some hundred times slower than ReLU.
     #[inline(never)]
-    fn mixture<V: Vector>(self, cov: V, var_u: V, var_v: V) -> V {
+    fn mixture<V: Lanes>(self, cov: V, var_u: V, var_v: V) -> V {
         cov.vectorise(
             #[inline(always)]
             || {

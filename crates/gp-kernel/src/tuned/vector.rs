@@ -1,6 +1,6 @@
 //! Arithmetic on SIMD vectors of either precision, so that each formula is written once.
 //!
-//! Everything here must be inlined into a closure given to [`Vector::vectorise`], or it runs without the
+//! Everything here must be inlined into a closure given to [`Lanes::vectorise`], or it runs without the
 //! instructions that it was written for. Hence `#[inline(always)]`, and plain loops in place of iterator chains.
 
 use std::ops::{Add, Div, Mul, Sub};
@@ -10,9 +10,10 @@ use pulp::Simd;
 
 /// Lane-wise arithmetic. A value doubles as the proof that its instructions exist, so constants are made from one.
 pub(super) trait Lanes:
-    Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
+    Copy + Send + Sync + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
 {
     const IS_SINGLE: bool;
+    const IS_STACK: bool = false;
     fn constant(self, value: f64) -> Self;
     /// `self * b + c`.
     fn mul_add(self, b: Self, c: Self) -> Self;
@@ -27,6 +28,9 @@ pub(super) trait Lanes:
     fn if_below(self, limit: Self, below: Self, otherwise: Self) -> Self;
     /// Moves the lowest bits into the exponent field.
     fn low_bits_as_exponent(self) -> Self;
+    fn all_below(self, limit: f64) -> bool;
+    /// Runs `work` compiled for these lanes' instructions.
+    fn vectorise<R>(self, work: impl FnOnce() -> R) -> R;
 
     /// Σ coefficients\[k\] · selfᵏ.
     #[inline(always)]
@@ -56,23 +60,12 @@ pub(super) trait Lanes:
 }
 
 /// One register. Each lane works on its own pair of inputs.
-pub(super) trait Vector: Lanes + Send + Sync + 'static {
+pub(super) trait Vector: Lanes + 'static {
     type Element: Real;
     const WIDTH: usize;
     fn splat(self, value: Self::Element) -> Self;
     fn lanes(&self) -> &[Self::Element];
     fn lanes_mut(&mut self) -> &mut [Self::Element];
-    /// Runs `work` compiled for this vector's instructions.
-    fn vectorise<R>(self, work: impl FnOnce() -> R) -> R;
-
-    #[inline(always)]
-    fn all_below(self, limit: f64) -> bool {
-        let mut all = true;
-        for &lane in self.lanes() {
-            all &= lane < Self::Element::from_f64(limit);
-        }
-        all
-    }
 }
 
 macro_rules! vector_operator {
@@ -149,6 +142,18 @@ macro_rules! vector {
                 }
                 self
             }
+            #[inline(always)]
+            fn all_below(self, limit: f64) -> bool {
+                let mut all = true;
+                for &lane in self.lanes() {
+                    all &= lane < Real::from_f64(limit);
+                }
+                all
+            }
+            #[inline(always)]
+            fn vectorise<R>(self, work: impl FnOnce() -> R) -> R {
+                self.0.vectorize(work)
+            }
         }
 
         impl<S: Simd> Vector for $name<S> {
@@ -165,10 +170,6 @@ macro_rules! vector {
             #[inline(always)]
             fn lanes_mut(&mut self) -> &mut [$float] {
                 bytemuck::cast_slice_mut(std::slice::from_mut(&mut self.1))
-            }
-            #[inline(always)]
-            fn vectorise<R>(self, work: impl FnOnce() -> R) -> R {
-                self.0.vectorize(work)
             }
         }
     };

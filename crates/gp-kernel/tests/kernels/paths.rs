@@ -89,6 +89,72 @@ fn tiles_crosses_and_diagonals_are_parts_of_one_matrix() {
 }
 
 #[test]
+fn a_series_without_pooling_agrees_across_blocks_of_inputs() {
+    let layers = "{type='conv', channels=1, kernel=3, weight_var=2.0}, {type='tanh'}, \
+                  {type='conv', channels=1, kernel=2, stride=2, bias_var=0.2}, {type='relu'}, \
+                  {type='flatten'}, {type='dense', channels=1}";
+    let arch = Architecture::from_toml(&format!("input = {{channels=2, shape=[3, 3]}}\nlayers = [{layers}]")).unwrap();
+    let x = inputs(&arch, 71, 1.0);
+    let truth = plain(&arch).matrix(&x, &Silent).unwrap().values;
+    for (kernel, tolerance) in tuned(&arch) {
+        let whole = kernel.matrix(&x, &Silent).unwrap().values;
+        assert_close(&whole, &truth, tolerance, &kernel);
+        assert_eq!(whole, whole.transpose());
+        let cross = kernel.cross(&x.select(2..71), &x.select(0..67), &Silent).unwrap().values;
+        assert_close(&cross, &truth.get(2.., ..67).to_owned(), tolerance, &kernel);
+        for (index, variance) in kernel.diagonal(&x, &Silent).unwrap().into_iter().enumerate() {
+            assert!((variance / truth[(index, index)] - 1.0).abs() < tolerance);
+        }
+    }
+}
+
+#[test]
+fn long_sums_of_equal_terms_keep_their_digits() {
+    // On a constant image every entry of a 1 × 1 convolution's kernel is the same, so the mean of them is known.
+    let cases = [
+        ("[32, 32]", "global_avg_pool"),
+        ("[8, 8, 8]", "global_avg_pool"),
+        ("[1500]", "global_avg_pool"),
+        ("[100000]", "flatten"),
+        ("[20000, 2]", "flatten"),
+        ("[100, 100, 2]", "flatten"),
+    ];
+    for (shape, end) in cases {
+        let layers = format!("{{type='conv', channels=1, kernel=1}}, {{type='relu'}}, {{type='{end}'}}");
+        let text = format!("input = {{channels=1, shape={shape}}}\nlayers = [{layers}, {{type='dense', channels=1}}]");
+        let arch = Architecture::from_toml(&text).unwrap();
+        let x = Inputs::new(arch.input(), vec![0.7; arch.input().values()]).unwrap();
+        for (kernel, tolerance) in tuned(&arch) {
+            assert_close(&kernel.matrix(&x, &Silent).unwrap().values, &Mat::full(1, 1, 0.245), tolerance, &kernel);
+        }
+    }
+}
+
+#[test]
+fn the_stated_error_of_single_precision_covers_steep_moments() {
+    for (activation, scale) in ["sin", "cos", "erf", "tanh", "relu"].into_iter().flat_map(|a| [(a, 1.0), (a, 300.0)]) {
+        let arch = two_layers(activation);
+        let x = Inputs::new(arch.input(), vec![scale, 0.7 * scale, scale + 0.1, 0.7 * scale]).unwrap();
+        let truth = plain(&arch).matrix(&x, &Silent).unwrap().values;
+        for (kernel, tolerance) in tuned(&arch) {
+            let stated = kernel.single_precision_error(&x).unwrap();
+            assert!(scale > 1.0 || stated < 1e-5);
+            if tolerance == 1e-5 {
+                assert_close(&kernel.matrix(&x, &Silent).unwrap().values, &truth, stated.max(tolerance), &kernel);
+            }
+        }
+    }
+}
+
+#[test]
+fn the_benchmark_networks_agree_at_full_size() {
+    for name in ["myrtle5", "myrtle10"] {
+        let arch = Architecture::preset(name).unwrap();
+        assert_paths_agree(&arch, &inputs(&arch, 2, 1.0));
+    }
+}
+
+#[test]
 fn the_thread_count_does_not_change_a_bit() {
     let arch = Architecture::preset("digits").unwrap();
     let x = inputs(&arch, 37, 1.0);

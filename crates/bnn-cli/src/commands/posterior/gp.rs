@@ -1,7 +1,7 @@
 //! `--method gp`: the infinite-width network, conditioned exactly.
 
 use anyhow::Result;
-use bnn_posterior::{Gaussian, GpPosterior, IterativeOptions, OutputLayout, best_noise_var};
+use bnn_posterior::{Gaussian, GpPosterior, IterativeOptions, OutputLayout, best_noise_var, best_scale_and_noise};
 use cnn_arch::{Architecture, Inputs};
 use faer::Mat;
 use gp_kernel::{Kernel, KernelOptions, Precision, TileSource, Tiling, assemble};
@@ -89,7 +89,8 @@ fn choose_solver(args: &Args, task: &Task, prior: &Prior, tiling: Tiling, noise:
             lacks(whole)
         ),
         (None, _) => refuse!(
-            "{}; give --noise-var, which a subset of the inputs can suggest, with --store DIR to keep the kernel on disk",
+            "{}; give --noise-var, which a subset of the inputs can suggest, with --store DIR to keep the kernel on \
+             disk. In place of --fit-scale, give the subset's noise_var over the square of its output_scale",
             lacks(whole)
         ),
     }
@@ -103,15 +104,18 @@ fn factorised(
     tiles: &dyn TileSource,
     given_noise: Option<Gaussian>,
 ) -> Result<Findings> {
-    let kernel = assemble::<f64>(tiles, &prior.session.progress("training inputs")).map_err(explain)?.values;
+    let mut kernel = assemble::<f64>(tiles, &prior.session.progress("training inputs")).map_err(explain)?.values;
     let targets = task.targets.as_ref();
-    let (noise, noise_warning) = match given_noise {
-        Some(noise) => (noise, None),
+    let (noise, scale, noise_warning) = match given_noise {
+        Some(noise) => (noise, 1.0, None),
         None => {
-            let fit = best_noise_var(kernel.as_ref(), targets).blame("cannot choose a --noise-var")?;
-            (Gaussian::new(fit.noise_var)?, fit.warning())
+            let choose = if args.gp.fit_scale { best_scale_and_noise } else { best_noise_var };
+            let fit = choose(kernel.as_ref(), targets).blame("cannot choose a --noise-var")?;
+            (Gaussian::new(fit.noise_var)?, fit.output_scale, fit.warning())
         }
     };
+    let gain = scale * scale;
+    kernel *= faer::Scale(gain);
     let posterior = GpPosterior::fit(kernel.as_ref(), targets, noise).blame(args.x.display())?;
     drop(kernel);
 
@@ -119,7 +123,9 @@ fn factorised(
     let (mut found, batch) = (Findings::new(Vec::new()), (TEST_COLUMNS / layout.sites).max(1));
     for first in (0..layout.examples).step_by(batch) {
         let tests = task.test_inputs.select(first..layout.examples.min(first + batch));
-        let (cross, diagonal) = prior.towards(&task.inputs, &tests)?;
+        let (mut cross, mut diagonal) = prior.towards(&task.inputs, &tests)?;
+        cross *= faer::Scale(gain);
+        diagonal.iter_mut().for_each(|variance| *variance *= gain);
         let prediction = posterior.predict(cross.as_ref(), &diagonal).blame(args.x_test.display())?;
         let part = OutputLayout { examples: tests.count(), ..layout };
         found.mean.extend(part.to_array(|row, channel| prediction.mean[(row, channel)]));
@@ -129,6 +135,9 @@ fn factorised(
     found.figure("log_evidence", "log evidence", posterior.log_evidence());
     let label = if given_noise.is_some() { "noise variance" } else { "noise variance, by evidence" };
     found.figure("noise_var", label, noise.variance());
+    if args.gp.fit_scale {
+        found.figure("output_scale", "output scale, by evidence", scale);
+    }
     found.key("jitter", posterior.jitter());
     match posterior.leave_one_out(layout.sites) {
         Ok(left_out) => {
@@ -141,9 +150,8 @@ fn factorised(
         }
         Err(error) => found.warnings.push(format!("there are no leave-one-out figures: {error}")),
     }
-    found.warnings.extend(
-        [noise_warning, jitter_warning(&posterior), prior.rounding_warning(&task.inputs, noise)?].into_iter().flatten(),
-    );
+    let rounding_warning = prior.rounding_warning(&task.inputs, noise, gain)?;
+    found.warnings.extend([noise_warning, jitter_warning(&posterior), rounding_warning].into_iter().flatten());
     Ok(found)
 }
 
@@ -189,15 +197,15 @@ impl<'a> Prior<'a> {
         Ok((cross.values, self.kernel.diagonal(tests, &progress).blame("--x-test")?))
     }
 
-    /// Says so if the noise is too small to hide the rounding of a kernel in single precision.
-    pub(super) fn rounding_warning(&self, inputs: &Inputs, noise: Gaussian) -> Result<Option<String>> {
+    /// Says so if the noise is too small to hide the rounding of a kernel in single precision, times `gain`.
+    pub(super) fn rounding_warning(&self, inputs: &Inputs, noise: Gaussian, gain: f64) -> Result<Option<String>> {
         if self.options.precision == Precision::F64 {
             return Ok(None);
         }
         let variances = self.kernel.diagonal(inputs, &self.session.progress("training inputs")).blame("--x")?;
-        let share = if self.kernel.loses_single_precision() { 1e-3 } else { 1e-6 };
+        let share = self.kernel.single_precision_error(inputs).blame("--x")?;
         // Independent errors of this share in the entries make a matrix of about this norm.
-        let rounding = share * faer::ColRef::from_slice(&variances).norm_l2();
+        let rounding = gain * share * faer::ColRef::from_slice(&variances).norm_l2();
         Ok((noise.variance() < 10.0 * rounding).then(|| {
             format!(
                 "rounding in f32 may move the kernel's eigenvalues by {rounding:.1e}, which a noise variance of \

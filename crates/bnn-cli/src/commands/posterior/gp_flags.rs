@@ -13,6 +13,9 @@ pub struct GpArgs {
     /// Keep the training kernel's tiles in this folder, as `bnn kernel --store` does, and use those already there
     #[arg(long, value_name = "DIR")]
     pub store: Option<PathBuf>,
+    /// Let the evidence choose a scale for the network's output as well as the noise; pooled networks need it most
+    #[arg(long, conflicts_with = "noise_var")]
+    pub fit_scale: bool,
     /// The type that the kernel is computed in; the solve is always in f64 [default: f64]
     #[arg(long, value_parser = precision())]
     pub precision: Option<Precision>,
@@ -32,6 +35,7 @@ impl GpArgs {
     pub fn given(&self) -> Option<&'static str> {
         let flags = [
             ("--store", self.store.is_some()),
+            ("--fit-scale", self.fit_scale),
             ("--precision", self.precision.is_some()),
             ("--max-memory", self.max_memory.is_some()),
         ];

@@ -44,7 +44,7 @@ pub fn run(
     found.count("iterations", convergence.iterations);
     found.count("preconditioner_rank", options.rank);
     found.warnings.extend(shortfall(convergence, options));
-    found.warnings.extend(prior.rounding_warning(&task.inputs, noise)?);
+    found.warnings.extend(prior.rounding_warning(&task.inputs, noise, 1.0)?);
     found.warnings.push(
         "the kernel does not fit in memory, so there is no variance, log evidence or leave-one-out figure".into(),
     );
