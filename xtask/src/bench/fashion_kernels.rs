@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde_json::Value;
 use xshell::cmd;
 
@@ -10,6 +10,7 @@ use super::peer::MEASURE;
 use super::timing::{self, Case, number};
 use super::{Bench, machine};
 
+const POSTERIOR: &str = "posterior --method gp --labels --y y.npy --x-test x-test.npy --y-test y-test.npy";
 const PIXELS: usize = 28 * 28;
 /// The lower triangle of the 50,000 training images' kernel, and their kernel to the 10,000 test images.
 const CIFAR_ENTRIES: f64 = 50_000.0 * 50_001.0 / 2.0 + 50_000.0 * 10_000.0;
@@ -28,33 +29,63 @@ pub struct Args {
     /// The training images of small-gap
     #[arg(long, value_name = "N", default_value_t = 1000)]
     gap_images: usize,
+    /// The memory allowed to small-flatten's second posterior
+    #[arg(long, value_name = "SIZE", default_value = "500M")]
+    cap: String,
 }
 
 pub(super) fn run(bench: &Bench, args: &Args) -> Result<()> {
-    let (Bench { shell, bnn, .. }, tests) = (bench, args.test_images);
-    println!(
-        "| network, f32 | training images | test images | noise variance | seconds | CPU-seconds | peak MB | test accuracy |"
-    );
-    println!("| --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: |");
+    let Bench { shell, bnn, .. } = bench;
+    println!("| run, f32 | training images | noise variance | seconds | peak MB | test accuracy |");
+    println!("| --- | ---: | ---: | ---: | ---: | ---: |");
+    let mut notes = Vec::new();
     // Choosing the noise by the evidence takes an eigendecomposition, which would swamp the larger kernel's time.
     for (name, images, noise) in
-        [("small-flatten", args.flatten_images, Some("0.01")), ("small-gap", args.gap_images, None)]
+        [("small-flatten", args.flatten_images, "--noise-var=0.01"), ("small-gap", args.gap_images, "--fit-scale")]
     {
         let (network, scratch) = (timing::network(bench, name)?, shell.create_temp_dir()?);
         write_task(bench, args, images, scratch.path())?;
         let _inside = shell.push_dir(scratch.path());
-        let command = cmd!(shell, "python3 -c {MEASURE} {bnn} posterior --json --method gp --arch {network} --labels")
-            .args("--precision f32 --x x.npy --y y.npy --x-test x-test.npy --y-test y-test.npy".split(' '))
-            .args(noise.iter().flat_map(|noise| ["--noise-var", noise]));
-        let result: Value = serde_json::from_str(&command.read()?)?;
-        let figure = |key| number(&result, key);
-        let (noise, seconds, cpu) = (figure("noise_var")?, figure("seconds")?, figure("cpu_seconds")?);
-        let accuracy = format!("{:.1}% ± {:.1}", 100.0 * figure("accuracy")?, 100.0 * figure("accuracy_std_error")?);
-        let megabytes = figure("bytes")? / 1e6;
-        println!(
-            "| {name} | {images} | {tests} | {noise:.1e} | {seconds:.1} | {cpu:.1} | {megabytes:.0} | {accuracy} |"
-        );
+        let run = |words: &str| -> Result<Value> {
+            let words = words.split_whitespace();
+            let command = cmd!(shell, "python3 -c {MEASURE} {bnn} {words...} --json --arch {network} --precision f32");
+            Ok(serde_json::from_str(&command.args(["--x", "x.npy", "--store", "tiles"]).read()?)?)
+        };
+        let (estimate, kernel) = (run("kernel --dry-run")?, run("kernel")?);
+        let (seconds, megabytes) = (number(&kernel, "seconds")?, number(&kernel, "bytes")? / 1e6);
+        println!("| {name}: the training kernel, stored | {images} | | {seconds:.1} | {megabytes:.0} | |");
+        let estimated = |key| number(&estimate["estimate"], key);
+        let (seconds, megabytes) = (estimated("seconds")?, estimated("memory_bytes")? / 1e6);
+        println!("| {name}: what `--dry-run` foresaw | {images} | | {seconds:.1} | {megabytes:.0} | |");
+
+        let posterior = |label: &str, flags: &str| -> Result<Value> {
+            let result = run(&format!("{POSTERIOR} {noise} {flags}"))?;
+            let figure = |key| number(&result, key);
+            let (noise, seconds, megabytes) = (figure("noise_var")?, figure("seconds")?, figure("bytes")? / 1e6);
+            let [accuracy, error] = [figure("accuracy")?, figure("accuracy_std_error")?].map(|share| 100.0 * share);
+            println!(
+                "| {name}: {label} | {images} | {noise:.2} | {seconds:.1} | {megabytes:.0} | {accuracy:.1}% ± {error:.1} |"
+            );
+            Ok(result)
+        };
+        let exact = posterior("posterior by Cholesky", "")?;
+        if name == "small-flatten" {
+            let capped = posterior(
+                &format!("posterior with `--max-memory {}`", args.cap),
+                &format!("--max-memory {}", args.cap),
+            )?;
+            let gaps = leaves(&exact["mean"]).into_iter().zip(leaves(&capped["mean"])).map(|(a, b)| (a - b).abs());
+            let (gap, Value::String(solver), steps) =
+                (gaps.fold(0.0, f64::max), &capped["solver"], &capped["iterations"])
+            else {
+                bail!("the result names no solver");
+            };
+            notes.push(format!(
+                "Under the cap: {solver}, {steps} steps, and every mean within {gap:.1e} of Cholesky's."
+            ));
+        }
     }
+    println!("\nThe accuracy is on {} test images. {}", args.test_images, notes.concat());
 
     let myrtle10 = timing::network(bench, "myrtle10")?;
     let core_seconds = Case::new(bench, &myrtle10, "f32").lasting(2.0, 1)?.per_entry() * machine::cores() as f64;
@@ -65,6 +96,13 @@ pub(super) fn run(bench: &Bench, args: &Args) -> Result<()> {
         core_seconds * CIFAR_ENTRIES / 3600.0
     );
     Ok(())
+}
+
+/// Every number in nested lists.
+fn leaves(value: &Value) -> Vec<f64> {
+    value
+        .as_array()
+        .map_or_else(|| value.as_f64().into_iter().collect(), |items| items.iter().flat_map(leaves).collect())
 }
 
 /// The first images of each set, with the mean and deviation of the training pixels taken out.

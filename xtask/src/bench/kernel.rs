@@ -5,6 +5,7 @@
 use std::path::Path;
 
 use anyhow::Result;
+use serde_json::Value;
 use xshell::cmd;
 
 use super::timing::{self, Case, NETWORKS, PRECISIONS, verdict};
@@ -25,9 +26,9 @@ pub struct Args {
     /// Cap our SIMD level, as `bnn kernel --simd` does
     #[arg(long, value_name = "LEVEL")]
     simd: Option<String>,
-    /// A short run: one batch size for the peer, and one repeat on both sides
-    #[arg(long)]
-    quick: bool,
+    /// Skip the peer's larger batches where one run of them would take more than this; the table counts them
+    #[arg(long, value_name = "S", default_value_t = f64::INFINITY)]
+    peer_seconds: f64,
 }
 
 /// The ratios to reach, in the order of `PRECISIONS`.
@@ -38,40 +39,48 @@ fn targets(network: &str) -> Option<[f64; 2]> {
 pub(super) fn run(bench: &Bench, args: &Args) -> Result<()> {
     let networks = args.networks.iter().map(|name| timing::network(bench, name)).collect::<Result<Vec<_>>>()?;
     let python = peer::python(bench, "neural-tangents")?;
-    let repeats = if args.quick { 1 } else { REPEATS };
     let adds_avx2 = args.simd.is_none() && machine::has_avx512();
 
     let (titles, rules) = if adds_avx2 { (" AVX2 alone | its ratio |", " ---: | ---: |") } else { ("", "") };
-    println!("| network | precision | peer | bnn | ratio | target |{titles} path |");
-    println!("| --- | --- | ---: | ---: | ---: | --- |{rules} --- |");
+    println!("| network | precision | peer | its batch | bnn | ratio | target |{titles} path |");
+    println!("| --- | --- | ---: | --- | ---: | ---: | --- |{rules} --- |");
     for (name, network) in args.networks.iter().zip(&networks) {
-        let [single, double] = PRECISIONS.map(|precision| time_peer(bench, &python, network, precision, args.quick));
+        let [single, double] = PRECISIONS.map(|precision| time_peer(bench, &python, network, precision, args));
         let peers = [single?, double?];
-        let peer = peers[0].min(peers[1]);
+        let peer = peers[0].seconds.min(peers[1].seconds);
         let cells = |seconds: f64| format!("{:.2} | {:.1}", 1e6 * seconds, peer / seconds);
         for (index, precision) in PRECISIONS.into_iter().enumerate() {
-            let time = |simd| Case { simd, ..Case::new(bench, network, precision) }.lasting(SECONDS, repeats);
+            let time = |simd| Case { simd, ..Case::new(bench, network, precision) }.lasting(SECONDS, REPEATS);
             let ours = time(args.simd.as_deref())?;
             let avx2 = if adds_avx2 { format!(" {} |", cells(time(Some("avx2"))?.per_entry())) } else { String::new() };
             let judge =
                 |least: [f64; 2]| format!("{}: {}", least[index], verdict(peer / ours.per_entry() >= least[index]));
             let (target, figures) = (targets(name).map_or("none".into(), judge), cells(ours.per_entry()));
             println!(
-                "| {name} | {precision} | {:.1} | {figures} | {target} |{avx2} {} |",
-                1e6 * peers[index],
+                "| {name} | {precision} | {:.1} | {} | {figures} | {target} |{avx2} {} |",
+                1e6 * peers[index].seconds,
+                peers[index].batch,
                 ours.path
             );
         }
     }
     println!("\nTimes are microseconds per entry. Each ratio is the better of the peer's two times over ours.");
-    if args.quick {
-        println!("With --quick the peer tried one batch size, which may not be its best.");
-    }
     Ok(())
 }
 
-fn time_peer(bench: &Bench, python: &Path, network: &Path, precision: &str, quick: bool) -> Result<f64> {
-    let script = "benches/peers/nt_peer.py";
+/// The peer at its best.
+struct Peer {
+    /// Per entry.
+    seconds: f64,
+    /// The best batch, and how much of the search was made.
+    batch: String,
+}
+
+fn time_peer(bench: &Bench, python: &Path, network: &Path, precision: &str, args: &Args) -> Result<Peer> {
+    let (script, limit) = ("benches/peers/nt_peer.py", args.peer_seconds.to_string());
     let timing = cmd!(bench.shell, "{python} {script} time {network} --inputs {PEER_INPUTS} --precision {precision}");
-    timing::number(&serde_json::from_str(&timing.args(quick.then_some("--quick")).read()?)?, "seconds_per_entry")
+    let found: Value = serde_json::from_str(&timing.args(["--limit", &limit]).read()?)?;
+    let skipped = if found["skipped"] == 0 { String::new() } else { format!(", {} skipped", found["skipped"]) };
+    let batch = format!("{} on {}{skipped}", found["batch"], found["devices"]);
+    Ok(Peer { seconds: timing::number(&found, "seconds_per_entry")?, batch })
 }

@@ -60,22 +60,14 @@ impl<'a> Case<'a> {
             let inputs = (wanted - wanted % STEP).clamp(best.rows + STEP, MAX_INPUTS);
             best = self.run(inputs, inputs)?;
         }
-        self.improve(best, repeats)
-    }
-
-    /// The fastest of `repeats` runs of this size.
-    pub fn best_of(&self, rows: usize, columns: usize, repeats: usize) -> Result<Timing> {
-        self.improve(self.run(rows, columns)?, repeats)
-    }
-
-    fn improve(&self, first: Timing, repeats: usize) -> Result<Timing> {
-        (1..repeats).try_fold(first, |best, _| {
+        (1..repeats).try_fold(best, |best, _| {
             let next = self.run(best.rows, best.columns)?;
             Ok(if next.seconds < best.seconds { next } else { best })
         })
     }
 
-    fn run(&self, rows: usize, columns: usize) -> Result<Timing> {
+    /// One run of this size.
+    pub fn run(&self, rows: usize, columns: usize) -> Result<Timing> {
         let (Self { bench, network, precision, .. }, threads) = (*self, self.threads.to_string());
         let (scratch, each) = (bench.shell.create_temp_dir()?, input_values(network)?);
         let files = ["x.npy", "x2.npy", "k.npy"].map(|name| scratch.path().join(name));
