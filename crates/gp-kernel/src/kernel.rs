@@ -120,39 +120,33 @@ impl Kernel {
     ///
     /// It is 1e-6, unless an activation's moment is steep at nearly parallel inputs. That of `sign` always is, and
     /// those of `sin`, `cos`, `erf`, `tanh` and `sigmoid` are at large variances.
-    ///
-    /// # Errors
-    /// If the inputs do not fit, or the numbers overflow.
-    pub fn single_precision_error(&self, inputs: &Inputs) -> Result<f64, KernelError> {
-        const LARGEST_INPUTS: usize = 16;
+    pub fn single_precision_error(&self, inputs: &Inputs) -> f64 {
         if self.precision != Precision::F32 || !matches!(self.path, Path::Tuned(_)) {
-            return Ok(0.0);
+            return 0.0;
         }
-        let squares = |index| (inputs.get(index).iter().map(|value| value * value).sum::<f64>(), index);
-        let mut sizes: Vec<_> = (0..inputs.count()).map(squares).collect();
-        sizes.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let largest = inputs.select(sizes.iter().take(LARGEST_INPUTS).map(|&(_, index)| index));
-        let mut error: f64 = 1e-6;
-        for (before, stage) in self.arch.stages().iter().enumerate() {
-            let Some(earlier) = self.arch.truncated(before) else { continue };
+        // The largest variance, followed as if no mask or pooling averaged it with smaller ones.
+        let (channels, sites) = (inputs.shape().channels, inputs.shape().sites());
+        let at_site = |input: &[f64], site| input[site..].iter().step_by(sites).map(|x| x * x).sum::<f64>();
+        let squares =
+            inputs.values().chunks(channels * sites).flat_map(|x| (0..sites).map(move |site| at_site(x, site)));
+        let (mut variance, mut error) = (squares.fold(0.0, f64::max) / channels as f64, 1e-6_f64);
+        for (index, stage) in self.arch.stages().iter().enumerate() {
             for op in stage.block().ops() {
                 let Op::Activation(activation) = op else { continue };
-                let variance = || -> Result<f64, KernelError> {
-                    let variances =
-                        Self::new(&earlier, KernelOptions::default())?.diagonal(&largest, &cnn_arch::Silent)?;
-                    Ok(variances.into_iter().fold(0.0, f64::max))
-                };
-                error = error.max(match activation.builtin() {
+                error = error.max(match activation.builtin().filter(|_| index > 0) {
                     Some(Builtin::Sign) => 1e-3,
-                    Some(Builtin::Sin | Builtin::Cos) => f64::from(f32::EPSILON) * variance()?,
-                    Some(Builtin::Erf | Builtin::Tanh | Builtin::Sigmoid) => {
-                        f64::from(f32::EPSILON) * variance()?.sqrt()
-                    }
+                    Some(Builtin::Sin | Builtin::Cos) => f64::from(f32::EPSILON) * variance,
+                    Some(Builtin::Erf | Builtin::Tanh | Builtin::Sigmoid) => f64::from(f32::EPSILON) * variance.sqrt(),
                     _ => 0.0,
                 });
+                let (low, high) = activation.range();
+                let by_slope =
+                    activation.slopes().map(|(below, above)| 0.5 * (below * below + above * above) * variance);
+                variance = by_slope.unwrap_or((variance + 1.0).min(low.abs().max(high).powi(2)));
             }
+            variance = stage.block().weight_var() * variance + stage.block().bias_var();
         }
-        Ok(error)
+        error
     }
 
     /// The activations that act on Gaussians. Those of stage 1 act on the inputs themselves.

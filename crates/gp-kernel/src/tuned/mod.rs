@@ -32,7 +32,7 @@ use crate::tiles::Counter;
 use crate::{KernelMatrix, Precision, SimdLevel, Tiling};
 
 /// Row inputs are prepared until they fill this much memory, and then meet every column input.
-const PANEL_BYTES: usize = 64 << 20;
+const PANEL_BYTES: usize = 32 << 20;
 /// The least work that is worth handing to another thread.
 const JOB_WORK: f64 = 1e5;
 

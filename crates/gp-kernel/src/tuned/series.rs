@@ -99,7 +99,7 @@ impl Logistic {
             let start = records.len();
             records.extend([variance, reciprocal, mean, slope]);
             let (mut energy, mut remainder) = (mean.mul_add(mean, slope * slope), zero);
-            let mut live = node_count;
+            let (mut live, negligible) = (node_count, moment * a.constant(1e-3 * tolerance));
             for block in 0..most_blocks {
                 // Widest node first: it fades soonest.
                 while live > 1 && (terms[live - 1] - moment * a.constant(0.01 * tolerance)).all_below(1e-30) {
@@ -112,7 +112,7 @@ impl Logistic {
                     }
                     let term = terms[node] * powers[node][TERMS - 1];
                     // Subnormal numbers are slow on some processors.
-                    terms[node] = term.if_below(a.constant(1e-25), zero, term);
+                    terms[node] = term.if_below(negligible, zero, term);
                 }
                 moment = moments[TERMS - 1];
                 let (mut block_energy, mut late) = (zero, zero);
@@ -156,7 +156,9 @@ impl Logistic {
         let (one, zero, limit) = (cov.constant(1.0), cov.constant(0.0), cov.constant(tolerance::<V>()));
         let rho = one.min(cov.constant(-1.0).max(cov * (left[1].load(cov) * right[1].load(cov))));
         let square = rho * rho;
-        let stride = (square * square) * (square * square);
+        // Below this, one block reaches the tolerance, and the 16th power of ρ could be a slow subnormal number.
+        let base = square.if_below(cov.constant(if V::IS_SINGLE { 0.05 } else { 1e-3 }), zero, square);
+        let stride = (base * base) * (base * base);
         let mut sum =
             (left[3].load(cov) * right[3].load(cov)).mul_add(rho, left[MEAN].load(cov) * right[MEAN].load(cov));
         let mut power = if self.is_odd() { rho } else { square };

@@ -137,7 +137,7 @@ fn the_stated_error_of_single_precision_covers_steep_moments() {
         let x = Inputs::new(arch.input(), vec![scale, 0.7 * scale, scale + 0.1, 0.7 * scale]).unwrap();
         let truth = plain(&arch).matrix(&x, &Silent).unwrap().values;
         for (kernel, tolerance) in tuned(&arch) {
-            let stated = kernel.single_precision_error(&x).unwrap();
+            let stated = kernel.single_precision_error(&x);
             assert!(scale > 1.0 || stated < 1e-5);
             if tolerance == 1e-5 {
                 assert_close(&kernel.matrix(&x, &Silent).unwrap().values, &truth, stated.max(tolerance), &kernel);

@@ -73,7 +73,7 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
     let mut text = format!("Kernel {layer}: {rows} x {columns}, {precision}, by the {path}.\n");
     let mut fields =
         Fields { shape: [rows, columns], layer, precision, path, std_error: None, tiles: None, estimate: None };
-    let mut warnings = Vec::from_iter(rounding_warning(job)?);
+    let mut warnings = Vec::from_iter(rounding_warning(job));
     if let (Some(shard), Some(_)) = (args.shard, &out) {
         warnings.push(format!("shard {shard} does not write --out; once all shards are done, run without --shard"));
     }
@@ -152,15 +152,13 @@ fn memory_needed(job: Job, tiling: Tiling, args: &Args, threads: usize) -> f64 {
 }
 
 /// Says so if single precision may keep fewer than five digits.
-fn rounding_warning(job: Job) -> Result<Option<String>> {
-    let mut error: f64 = 0.0;
-    for inputs in [job.rows].into_iter().chain(job.columns) {
-        error = error.max(job.kernel.single_precision_error(inputs).map_err(explain)?);
-    }
-    Ok((error > 1e-5).then(|| {
+fn rounding_warning(job: Job) -> Option<String> {
+    let errors = [job.rows].into_iter().chain(job.columns).map(|inputs| job.kernel.single_precision_error(inputs));
+    let error = errors.fold(0.0, f64::max);
+    (error > 1e-5).then(|| {
         format!(
             "through `sign`, or a bounded activation at a large variance, f32 entries of nearly parallel inputs can \
              be off by {error:.0e} of their variance, and by more after a second one; use --precision f64"
         )
-    }))
+    })
 }

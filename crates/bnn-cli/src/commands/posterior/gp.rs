@@ -203,7 +203,7 @@ impl<'a> Prior<'a> {
             return Ok(None);
         }
         let variances = self.kernel.diagonal(inputs, &self.session.progress("training inputs")).blame("--x")?;
-        let share = self.kernel.single_precision_error(inputs).blame("--x")?;
+        let share = self.kernel.single_precision_error(inputs);
         // Independent errors of this share in the entries make a matrix of about this norm.
         let rounding = gain * share * faer::ColRef::from_slice(&variances).norm_l2();
         Ok((noise.variance() < 10.0 * rounding).then(|| {
