@@ -10,7 +10,7 @@ use pac_bayes::{Certificate, Method, Posterior};
 use serde::{Deserialize, Serialize};
 
 use crate::commands::certify::{ExactKernel, Job};
-use crate::data::Labels;
+use crate::data::{self, Label, Labels};
 use crate::error::{Blame, refuse};
 use crate::files::OutputFile;
 use crate::memory;
@@ -38,21 +38,31 @@ pub struct CertificateFile {
     architecture: String,
     /// What every input is divided by.
     pub divide_by: f64,
+    /// The names of the inputs' columns, if they came from a table with a header.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<String>,
     /// The user's label for each class.
-    pub labels: Vec<i64>,
+    pub labels: Vec<Label>,
     /// The classifier and the claim.
     pub certificate: Certificate,
 }
 
 impl CertificateFile {
     /// The file for a certificate that was found on inputs scaled by `divide_by`.
-    pub fn new(arch: &Architecture, divide_by: Option<f64>, labels: &Labels, certificate: Certificate) -> Result<Self> {
+    pub fn new(
+        arch: &Architecture,
+        divide_by: Option<f64>,
+        columns: &[String],
+        labels: &Labels,
+        certificate: Certificate,
+    ) -> Result<Self> {
         Ok(Self {
             format: FORMAT.into(),
             version: VERSION,
             architecture: arch.to_toml().context("an architecture with custom layers cannot be saved")?,
             divide_by: divide_by.unwrap_or(1.0),
-            labels: labels.coding(),
+            columns: columns.to_vec(),
+            labels: labels.coding.clone(),
             certificate,
         })
     }
@@ -67,10 +77,14 @@ impl CertificateFile {
 
     /// Reads a file, and the architecture in it.
     pub fn read(path: &Path) -> Result<(Self, Architecture)> {
-        let name = path.display();
+        Self::parse(&read_json(path)?, &path.display().to_string())
+    }
+
+    /// The same, from the file's contents.
+    pub fn parse(bytes: &[u8], name: &str) -> Result<(Self, Architecture)> {
         let damaged = format!("{name}: the certificate is damaged");
-        let bytes = read_json(path)?;
-        let heading: Heading = serde_json::from_slice(&bytes).blame(&damaged)?;
+        let text = data::text(bytes);
+        let heading: Heading = serde_json::from_str(&text).blame(&damaged)?;
         if heading.format.as_deref() != Some(FORMAT) {
             refuse!("{name}: not a certificate, as its format is not {FORMAT:?}; write one with `bnn certify --out`");
         }
@@ -78,14 +92,14 @@ impl CertificateFile {
             let fix = if version > VERSION { "use a newer bnn" } else { "the file is damaged" };
             refuse!("{name}: the certificate has version {version}, and this bnn reads version {VERSION}; {fix}");
         }
-        let file: Self = serde_json::from_slice(&bytes).blame(&damaged)?;
+        let file: Self = serde_json::from_str(&text).blame(&damaged)?;
         let arch = Architecture::from_toml(&file.architecture).blame(format!("{damaged}: its architecture"))?;
         if file.divide_by <= 0.0 {
             refuse!("{damaged}: divide_by is {}, and must be above 0", file.divide_by);
         }
         let (labels, outputs) = (&file.labels, arch.output().channels);
-        let counts_up = labels.len() == outputs.max(2) && labels.iter().zip(0..).all(|(&label, class)| label == class);
-        if !(counts_up || outputs == 1 && *labels == [-1, 1]) {
+        let is_sorted = labels.is_sorted_by(|a, b| a < b);
+        if labels.len() != outputs.max(2) || !is_sorted {
             refuse!("{damaged}: its labels do not fit an architecture with {outputs} output channels");
         }
         Ok((file, arch))
@@ -112,7 +126,7 @@ impl CertificateFile {
 fn read_json(path: &Path) -> Result<Vec<u8>> {
     let name = path.display();
     let mut reader = BufReader::new(File::open(path).blame(format!("{name}: cannot open it"))?);
-    if !reader.fill_buf().blame(format!("{name}: cannot read it"))?.trim_ascii_start().starts_with(b"{") {
+    if !data::text(reader.fill_buf().blame(format!("{name}: cannot read it"))?).trim_start().starts_with('{') {
         refuse!("{name}: not a certificate, or a damaged one; expected the JSON that `bnn certify --out` writes");
     }
     let (mut bytes, limit) = (Vec::new(), (memory::available() / BYTES_PER_BYTE) as u64);

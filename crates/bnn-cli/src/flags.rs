@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use cnn_arch::{Architecture, Inputs};
 
-use crate::data::{self, Array};
+use crate::data::{self, Array, FormatArgs, Reader};
 use crate::error::{Blame, refuse};
 
 /// Far above a list of a few thousand layers.
@@ -45,10 +45,7 @@ pub fn load_architecture(source: &Path, width: Option<usize>) -> Result<Architec
                 "--arch {name}: the file is over {MAX_ARCH_BYTES} bytes; expected a list of layers in TOML or JSON"
             );
         }
-        let text = str::from_utf8(&bytes).blame(format!("--arch {name}: expected TOML or JSON, saved as UTF-8"))?;
-        let text = text.trim_start_matches('\u{feff}');
-        let parse = if text.trim_start().starts_with('{') { Architecture::from_json } else { Architecture::from_toml };
-        parse(text).blame(&name)?
+        parse_architecture(&bytes, &name)?
     };
     match width {
         Some(width) => arch.with_width(width).blame(format!("--width {width}")),
@@ -56,18 +53,37 @@ pub fn load_architecture(source: &Path, width: Option<usize>) -> Result<Architec
     }
 }
 
+/// An architecture file's contents, in TOML or JSON.
+pub fn parse_architecture(bytes: &[u8], name: &str) -> Result<Architecture> {
+    let text = data::text(bytes);
+    let parse = if text.trim_start().starts_with('{') { Architecture::from_json } else { Architecture::from_toml };
+    parse(&text).blame(name)
+}
+
+/// What `--help` says of the files that a command reads.
+pub const DATA_HELP: &str = "Data are .npy, .npz, IDX, safetensors, CSV or TSV files, gzipped or not, or a folder with a \
+    subfolder of PNG or JPEG pictures for each class. FILE:KEY names an array in an archive, or columns of a table: \
+    data.csv:label, data.csv:a,b..d or data.csv:-id. The column of --y is never among the inputs.";
+
 /// How every file of inputs is read.
 #[derive(clap::Args)]
 pub struct InputArgs {
     /// Divide every input value by S, such as 255 for bytes
     #[arg(long, value_name = "S", value_parser = positive_number, allow_negative_numbers = true)]
     pub divide_by: Option<f64>,
+    #[command(flatten)]
+    pub format: FormatArgs,
 }
 
 impl InputArgs {
-    /// The inputs in the file at `path`, shaped for `arch` and scaled.
-    pub fn read(&self, path: &Path, arch: &Architecture) -> Result<Inputs> {
-        data::inputs(Array::read(path)?, arch.input(), self.divide_by.unwrap_or(1.0))
+    /// One reader should read all of a command's files, so that their columns are matched.
+    pub fn reader(&self) -> Reader<'_> {
+        Reader::new(&self.format)
+    }
+
+    /// Inputs that have been read, shaped for `arch` and scaled.
+    pub fn fit(&self, array: Array, arch: &Architecture) -> Result<Inputs> {
+        data::inputs(array, arch.input(), self.divide_by.unwrap_or(1.0))
     }
 }
 

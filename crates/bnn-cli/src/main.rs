@@ -11,6 +11,7 @@ mod interrupt;
 mod json;
 mod kernels;
 mod memory;
+mod notes;
 mod outcome;
 mod progress;
 mod provenance;
@@ -32,7 +33,7 @@ use crate::session::{GlobalArgs, Session};
 
 /// Kernels, large deviations, posteriors and PAC-Bayes certificates for Bayesian convolutional networks.
 #[derive(Parser)]
-#[command(name = "bnn", version, after_help = "Start with:\n  bnn analyze")]
+#[command(name = "bnn", version, after_help = "Start with:\n  bnn analyze\n  bnn analyze --x table.csv --y COLUMN")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -48,12 +49,35 @@ fn main() -> ExitCode {
         let _ = writeln!(io::stderr(), "interrupted");
         return ExitCode::from(interrupt::STATUS);
     }
+    // A reader that has seen enough, such as `head`, is no failure: not at `--out /dev/stdout` either.
+    if error
+        .chain()
+        .filter_map(|cause| cause.downcast_ref::<io::Error>())
+        .any(|it| it.kind() == io::ErrorKind::BrokenPipe)
+    {
+        return ExitCode::SUCCESS;
+    }
     let _ = writeln!(io::stderr(), "error: {error:#}");
     ExitCode::from(if error::is_bad_input(&error) { 2 } else { 1 })
 }
 
+/// The command line, with a word on data files under each command that reads them.
+fn definition() -> clap::Command {
+    Cli::command().mut_subcommands(|command| {
+        let reads_data = command.get_arguments().any(|flag| flag.get_id() == "x");
+        match command
+            .get_after_help()
+            .filter(|_| reads_data)
+            .map(|examples| format!("{}\n\n{examples}", flags::DATA_HELP))
+        {
+            Some(help) => command.after_help(help),
+            None => command,
+        }
+    })
+}
+
 fn run() -> Result<()> {
-    let mut definition = Cli::command();
+    let mut definition = definition();
     let matches = definition.get_matches_mut();
     let cli = Cli::from_arg_matches(&matches)?;
     let session = Session::start(&cli.global, provenance::record(&definition, &matches))?;
@@ -63,8 +87,27 @@ fn run() -> Result<()> {
     interrupt::check()?;
     let verdict = outcome.verdict();
     match outcome.print(&session) {
-        // A reader that has seen enough, such as `head`, is no failure.
+        // A closed pipe does not make an invalid certificate valid.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => verdict,
         printed => printed.context("cannot print the result").and(verdict),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_has_examples_that_parse() {
+        for command in Cli::command().get_subcommands() {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            let start = format!("  bnn {}", command.get_name());
+            let examples: Vec<&str> = help.lines().filter(|line| line.starts_with(&start)).collect();
+            assert!(!examples.is_empty(), "{start} has no example");
+            for example in examples {
+                let words = example.split_whitespace().take_while(|&word| word != ">");
+                assert_eq!(Cli::try_parse_from(words).err().map(|error| error.to_string()), None, "{example}");
+            }
+        }
     }
 }

@@ -47,6 +47,7 @@ impl Outcome {
     /// The object that `--json` prints.
     pub fn into_json(mut self, session: &Session) -> Value {
         self.fields.insert("warnings".into(), self.warnings.into());
+        self.fields.insert("notes".into(), crate::notes::all().into());
         self.fields.extend(session.provenance.clone());
         Value::Object(self.fields)
     }

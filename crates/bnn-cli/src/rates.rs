@@ -8,7 +8,7 @@ use faer::{Mat, MatRef};
 use ldp_rate::{BuiltinStatistic, Rate, RateError, RateOptions, Statistic};
 use serde::Serialize;
 
-use crate::data::{Array, npy, shape_text};
+use crate::data::{Array, FormatArgs, Reader, npy, shape_text};
 use crate::error::{BadInput, Blame, refuse};
 use crate::files::OutputFile;
 use crate::flags::{ArchArgs, InputArgs};
@@ -44,10 +44,16 @@ pub struct Problem {
     pub inputs: Inputs,
     pub options: RateOptions,
     inputs_name: String,
+    format: FormatArgs,
 }
 
 impl ProblemArgs {
     pub fn load(&self, session: &Session) -> Result<Problem> {
+        Ok(self.load_with(None, session)?.0)
+    }
+
+    /// Also reads the array `y`, which has a row for each input and may lie in their file.
+    pub fn load_with(&self, y: Option<&Path>, session: &Session) -> Result<(Problem, Option<Array>)> {
         let arch = self.arch.load()?;
         if arch.hidden_stages().is_empty() {
             let name = self.arch.arch.display();
@@ -55,10 +61,12 @@ impl ProblemArgs {
                 "--arch {name}: with no hidden stage the kernel is not random; expected 2 or more conv or dense stages"
             );
         }
-        let inputs = self.input.read(&self.x, &arch)?;
+        let (x, y) = self.input.reader().inputs_and(&self.x, y)?;
+        let inputs = self.input.fit(x, &arch)?;
         let mut options = RateOptions::default();
         (options.seed, options.effort, options.force_sampling) = (session.seed, self.effort, self.force_sampling);
-        Ok(Problem { arch, inputs, options, inputs_name: self.x.display().to_string() })
+        let (inputs_name, format) = (self.x.display().to_string(), self.input.format.clone());
+        Ok((Problem { arch, inputs, options, inputs_name, format }, y))
     }
 }
 
@@ -71,7 +79,8 @@ impl Problem {
     /// Reads a matrix that must have the size of the kernel numbered `kernel`, from 1.
     pub fn read_matrix(&self, path: &Path, kernel: usize) -> Result<Mat<f64>> {
         let (sites, count) = (self.arch.stages()[kernel - 1].output().sites(), self.inputs.count());
-        let (array, rows) = (Array::read(path)?, sites * count);
+        let rows = sites * count;
+        let array = Reader::new(&self.format).array(path, rows)?;
         if array.shape != [rows, rows] && !(rows == 1 && array.values.len() == 1) {
             refuse!(
                 "{}: shape {} has the wrong size; expected ({rows}, {rows}), since kernel {kernel} has sites x inputs \

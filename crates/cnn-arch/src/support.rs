@@ -63,14 +63,21 @@ pub fn log_sum_exp(values: &[f64]) -> f64 {
     if top.is_finite() { top + values.iter().map(|value| (value - top).exp()).sum::<f64>().ln() } else { top }
 }
 
+/// The one of `choices` that `word` may be a slip for.
+pub fn nearest<'a>(word: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    // The comparison takes time as the product of the lengths.
+    let start = |text: &str| text.chars().take(100).collect::<String>().to_lowercase();
+    let word = start(word);
+    let scored = choices.into_iter().map(|choice| (strsim::jaro_winkler(&word, &start(choice)), choice));
+    scored.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|(score, _)| *score > 0.8).map(|(_, choice)| choice)
+}
+
 /// Advice for a `word` that is none of `choices`: the nearest one, if any is near, and the list.
 pub fn suggest(word: &str, choices: &[&str]) -> String {
-    let word = word.to_lowercase();
-    let scored = choices.iter().map(|choice| (strsim::jaro_winkler(&word, &choice.to_lowercase()), choice));
     let list = choices.join(", ");
-    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((score, nearest)) if score > 0.8 => format!("did you mean `{nearest}`? The choices are {list}"),
-        _ => format!("the choices are {list}"),
+    match nearest(word, choices.iter().copied()) {
+        Some(nearest) => format!("did you mean `{nearest}`? The choices are {list}"),
+        None => format!("the choices are {list}"),
     }
 }
 

@@ -1,25 +1,43 @@
-//! Sizes that keep a run short. They come from counts of work, not from a clock, so a run can be reproduced.
+//! Sizes that fit a time budget. They come from counts of work, not from a clock, so a run can be reproduced.
+//!
+//! The seconds are those of two cores of a 2 GHz Xeon; `cargo xtask bench analyze` checks them on any machine.
+
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use cnn_arch::{Architecture, Stage};
 use gp_kernel::Kernel;
 
-use super::dataset::MIN_EXAMPLES;
+use super::Task;
+use super::dataset::{Dataset, MIN_EXAMPLES};
 use crate::error::refuse;
+use crate::memory;
 
-/// The limit kernel's share, in the nanoseconds on one core that [`Kernel::work_per_pair`] counts.
-const KERNEL_WORK: f64 = 3e10;
-/// The posterior and the certificate take time as the cube of the kernel's rows.
-const KERNEL_ROWS: usize = 2000;
+/// The budget when none is given. The work below is for this many seconds, and shrinks in proportion for fewer.
+const USUAL_SECONDS: f64 = 60.0;
+/// The share of the time for the kernel, the predictions and the certificate.
+const MAIN_SHARE: f64 = 0.55;
+/// No budget is so small that the examples get less than this.
+const LEAST_SECONDS: f64 = 0.02;
+/// Seconds for each unit of [`Kernel::work_per_pair`], and for each value that is read.
+const KERNEL_PACE: f64 = 0.8e-9;
+const READING_PACE: f64 = 2.5e-8;
+/// For m rows: seconds over m³ for one eigendecomposition, and over m² × outputs for tuning a certificate.
+const EIGEN_PACE: f64 = 5e-10;
+const TUNING_PACE: f64 = 4e-7;
+/// The peak memory in kernels: the kernel itself, and the certificate's matrices on the training examples.
+pub const KERNEL_COPIES: f64 = 7.0;
 /// The floating-point operations for the networks of one width.
-const SIMULATION_WORK: f64 = 4e10;
+const SIMULATION_WORK: f64 = 2e10;
 const DRAWS: std::ops::RangeInclusive<usize> = 16..=400;
 /// The operations, the networks and the kernel entries for counting a rare event at one width.
 const COUNTING_WORK: f64 = 5e9;
 const COUNTED_DRAWS: usize = 10_000;
 const COUNTED_ENTRIES: usize = 10_000_000;
+/// For rates, the most rows in a kernel.
+const RATE_ROWS: f64 = 256.0;
 /// For tail probabilities, the most rows in all the hidden stages' kernels together, and the most such stages.
-const TAIL_ROWS: usize = 200;
+const TAIL_ROWS: f64 = 200.0;
 const TAIL_DEPTH: usize = 6;
 /// The widths at which the posterior is sampled, and the multiply-adds for one gradient at each of them, in all.
 /// A run takes some thousands of gradients.
@@ -28,60 +46,114 @@ const GRADIENT_WORK: f64 = 4.5e7;
 /// The inputs on which finite networks are simulated.
 pub const SIMULATED_INPUTS: usize = 3;
 
-/// How many of `given` examples to use: `asked` if the user chose, and otherwise as many as fit.
-pub fn examples(arch: &Architecture, kernel: &Kernel, given: usize, asked: Option<usize>) -> Result<usize> {
-    let by_time = (2.0 * KERNEL_WORK / kernel.work_per_pair()).sqrt() as usize;
-    let count = asked.unwrap_or(by_time.min(KERNEL_ROWS / arch.output().sites()));
-    if count < MIN_EXAMPLES {
-        refuse!(
-            "--arch: this network's kernel is too costly for a short run, even on {MIN_EXAMPLES} examples; \
-             pool its sites earlier, or pass --max-examples and wait"
-        );
+/// The time that a run may take.
+#[derive(Clone, Copy)]
+pub struct Budget {
+    seconds: f64,
+    deadline: Option<Instant>,
+}
+
+impl Budget {
+    /// Only a budget that was asked for has a deadline: without one, a slow machine gives the same report later.
+    pub fn start(asked: Option<f64>) -> Self {
+        // A little is kept for the step under way to stop, and for writing the report.
+        let deadline =
+            asked.and_then(|seconds| Instant::now().checked_add(Duration::try_from_secs_f64(0.95 * seconds).ok()?));
+        Self { seconds: asked.unwrap_or(USUAL_SECONDS), deadline }
     }
-    Ok(count.min(given))
-}
 
-/// How many networks to draw in kernel space, or `None` if too few would fit to give an error bar.
-pub fn draws(arch: &Architecture) -> Option<usize> {
-    let count = (SIMULATION_WORK / work_per_draw(arch, SIMULATED_INPUTS)) as usize;
-    (count >= *DRAWS.start()).then_some(count.min(*DRAWS.end()))
-}
+    pub fn deadline(self) -> Option<Instant> {
+        self.deadline
+    }
 
-/// How many networks to draw, and keep the last kernels of, to count a rare event among them.
-pub fn counted_draws(arch: &Architecture, inputs: usize) -> usize {
-    let by_memory = COUNTED_ENTRIES / (arch.output().sites() * inputs).pow(2);
-    ((COUNTING_WORK / work_per_draw(arch, inputs)) as usize).min(by_memory).min(COUNTED_DRAWS)
-}
+    pub fn is_spent(self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
 
-/// On how many inputs to estimate tail probabilities: two, or one if two would take too long.
-pub fn tail_inputs(arch: &Architecture) -> Result<usize> {
-    let rows: usize = arch.hidden_stages().iter().map(|stage| stage.output().sites()).sum::<usize>();
-    let rows = rows.max(arch.output().sites());
-    ensure!(
-        rows <= TAIL_ROWS && arch.hidden_stages().len() <= TAIL_DEPTH,
-        "a short run has time for {TAIL_DEPTH} hidden stages with {TAIL_ROWS} sites in all, and this network has {} \
-         with {rows}; use `bnn tail` and `bnn width`",
-        arch.hidden_stages().len()
-    );
-    Ok((TAIL_ROWS / rows).min(2))
-}
+    /// The share of their usual work that the sections on finite networks get.
+    fn scale(self) -> f64 {
+        (self.seconds / USUAL_SECONDS).min(1.0)
+    }
 
-/// The network at each width whose posterior on this many inputs there is time to sample.
-pub fn sampled_networks(arch: &Architecture, inputs: usize) -> Result<Vec<Architecture>> {
-    let (mut networks, mut work) = (Vec::new(), 0.0);
-    for width in SAMPLED_WIDTHS {
-        let network = arch.with_width(width)?;
-        work += work_per_gradient(&network, inputs as f64);
-        if work > GRADIENT_WORK {
-            break;
+    /// How many examples fit, if there are that many.
+    pub fn examples(self, data: &Dataset, kernel: &Kernel) -> Result<usize> {
+        let (sites, outputs) = (data.arch.output().sites() as f64, data.arch.output().channels as f64);
+        let is_certified = data.answers.task() == Task::Classification;
+        let seconds = |count: usize| {
+            let (pairs, rows) = (0.5 * (count as f64).powi(2), 0.8 * count as f64 * sites);
+            let eigen = EIGEN_PACE * rows.powi(3);
+            let certificate = if is_certified { eigen + TUNING_PACE * rows * rows * outputs } else { 0.0 };
+            KERNEL_PACE * kernel.work_per_pair() * pairs + eigen + certificate
+        };
+        if seconds(MIN_EXAMPLES) > self.seconds.max(1.0) {
+            refuse!(
+                "--arch: this network's kernel takes about {:.0} s even on {MIN_EXAMPLES} examples; pool its sites \
+                 earlier, or raise --time-budget",
+                seconds(MIN_EXAMPLES)
+            );
         }
-        networks.push(network);
+        let reading = READING_PACE * data.inputs.values().len() as f64;
+        let allowed = MAIN_SHARE * (self.seconds - reading).max(0.25 * self.seconds);
+        // In round thousands, so that the count does not follow every change in the free memory.
+        let by_memory = ((0.5 * memory::available() / (8.0 * KERNEL_COPIES)).sqrt() / sites) as usize;
+        let by_memory = if by_memory > 1000 { by_memory / 1000 * 1000 } else { by_memory };
+        let counts = MIN_EXAMPLES..=data.inputs.count().min(by_memory);
+        Ok(counts.take_while(|&count| seconds(count) <= allowed.max(LEAST_SECONDS)).last().unwrap_or(MIN_EXAMPLES))
     }
-    ensure!(
-        networks.len() >= 2,
-        "sampling this network's posterior at two widths takes too long; `bnn posterior --method smc` does it at one"
-    );
-    Ok(networks)
+
+    /// How many networks to draw in kernel space, or `None` if too few would fit to give an error bar.
+    pub fn draws(self, arch: &Architecture) -> Option<usize> {
+        let count = (self.scale() * SIMULATION_WORK / work_per_draw(arch, SIMULATED_INPUTS)) as usize;
+        (count >= *DRAWS.start()).then_some(count.min(*DRAWS.end()))
+    }
+
+    /// How many networks to draw, and keep the last kernels of, to count a rare event among them.
+    pub fn counted_draws(self, arch: &Architecture, inputs: usize) -> usize {
+        let by_memory = COUNTED_ENTRIES / (arch.output().sites() * inputs).pow(2);
+        ((self.scale() * COUNTING_WORK / work_per_draw(arch, inputs)) as usize).min(by_memory).min(COUNTED_DRAWS)
+    }
+
+    /// On how many inputs to compute rates: two, or one if two would take too long.
+    pub fn rate_inputs(self, arch: &Architecture) -> Result<usize> {
+        let sites = arch.stages().iter().map(|stage| stage.output().sites()).max().unwrap_or(1);
+        let most = (RATE_ROWS * self.scale().sqrt()) as usize;
+        ensure!(
+            sites <= most,
+            "there is time for stages of {most} sites, and one has {sites}; `bnn tail` computes a rate"
+        );
+        Ok((most / sites).min(2))
+    }
+
+    /// The same for tail probabilities.
+    pub fn tail_inputs(self, arch: &Architecture) -> Result<usize> {
+        let rows: usize = arch.hidden_stages().iter().map(|stage| stage.output().sites()).sum::<usize>();
+        let (rows, most) = (rows.max(arch.output().sites()), (TAIL_ROWS * self.scale()) as usize);
+        ensure!(
+            rows <= most && arch.hidden_stages().len() <= TAIL_DEPTH,
+            "there is time for {TAIL_DEPTH} hidden stages with {most} sites in all, and this network has {} with \
+             {rows}; use `bnn tail` and `bnn width`",
+            arch.hidden_stages().len()
+        );
+        Ok((most / rows).min(2))
+    }
+
+    /// The network at each width whose posterior on this many inputs there is time to sample.
+    pub fn sampled_networks(self, arch: &Architecture, inputs: usize) -> Result<Vec<Architecture>> {
+        let (mut networks, mut work) = (Vec::new(), 0.0);
+        for width in SAMPLED_WIDTHS {
+            let network = arch.with_width(width)?;
+            work += work_per_gradient(&network, inputs as f64);
+            if work > self.scale() * GRADIENT_WORK {
+                break;
+            }
+            networks.push(network);
+        }
+        ensure!(
+            networks.len() >= 2,
+            "sampling this network's posterior at two widths takes too long; `bnn posterior --method smc` does it at one"
+        );
+        Ok(networks)
+    }
 }
 
 fn work_per_gradient(arch: &Architecture, inputs: f64) -> f64 {

@@ -81,6 +81,7 @@ impl Calibration {
 
     pub fn figure(&self) -> Result<Markup> {
         let plot = Plot::new(("probability of the predicted class", Scale::Linear), ("share right", Scale::Linear))
+            .of_shares()
             .dots("test examples, binned", self.calibration_bins.iter().map(|bin| bin.accuracy.at(bin.confidence)))
             .guide("calibrated", [(0.0, 0.0), (1.0, 1.0)]);
         Ok(figure(

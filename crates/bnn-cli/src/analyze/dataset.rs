@@ -1,13 +1,15 @@
-//! The examples under study: the embedded digits or the user's files.
-
-use std::collections::HashSet;
+//! The examples under study, from the embedded digits or the user's files, and the network that goes with them.
 
 use anyhow::Result;
-use cnn_arch::{Architecture, Inputs};
-use serde::Serialize;
+use cnn_arch::{Architecture, Inputs, Shape};
 
-use crate::data::{self, Array, Labels, Targets};
-use crate::error::refuse;
+use super::answers::{Answers, Task};
+use super::design::design;
+use super::scaling::Scaling;
+use super::split::Split;
+use crate::data::{self, Array, Origin, npy};
+use crate::error::{Blame, refuse};
+use crate::notes;
 
 const DIGITS_CREDIT: &str = "Optical Recognition of Handwritten Digits, by E. Alpaydin and C. Kaynak (1998), UCI \
     Machine Learning Repository, under CC BY 4.0 (https://creativecommons.org/licenses/by/4.0/): the 1,797 images that \
@@ -16,92 +18,102 @@ const DIGITS_CREDIT: &str = "Optical Recognition of Handwritten Digits, by E. Al
 const DIGITS_DIVISOR: f64 = 16.0;
 /// Leaves 8 to train on, the fewest that a certificate takes, and 2 to test on.
 pub const MIN_EXAMPLES: usize = 10;
+/// The least side of a square picture that a row of values is taken for.
+const LEAST_PICTURE_SIDE: usize = 8;
 
-/// What the values of `--y` mean.
-#[derive(Clone, Copy, PartialEq, Serialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Task {
-    /// Class labels
-    Classification,
-    /// Real targets
-    Regression,
+/// What the user chose. The rest is told from the data.
+pub struct Choices {
+    pub arch: Option<Architecture>,
+    pub task: Option<Task>,
+    pub divisor: f64,
+    pub standardise: bool,
+    pub seed: u64,
 }
 
-/// What each example should be mapped to.
-pub enum Answers {
-    Labels(Labels),
-    Targets(Targets),
-}
-
-/// Examples, in an order that matters: see [`super::Study`].
+/// Examples, and a network that fits them.
 pub struct Dataset {
     pub name: String,
     pub credit: Option<&'static str>,
+    pub arch: Architecture,
+    /// The network's file, if it was chosen here.
+    pub design: Option<String>,
+    /// Not yet standardised, until [`Self::select`].
     pub inputs: Inputs,
     pub answers: Answers,
+    /// Of the inputs, by their rows in the user's files.
+    pub origin: Origin,
+    /// The names of the answers' columns, if they have any.
+    pub answer_columns: Vec<String>,
+    pub split: Split,
+    pub scaling: Option<Scaling>,
 }
 
 impl Dataset {
     /// The handwritten digits that the binary carries.
-    pub fn digits(arch: &Architecture) -> Result<Self> {
-        let embedded = |bytes: &[u8], name: &str| Array::decode(bytes, bytes.len() as u64, name.into());
-        let x = embedded(include_bytes!("../../assets/digits-x.npy"), "the built-in digits")?;
-        let y = embedded(include_bytes!("../../assets/digits-y.npy"), "the built-in digits' labels")?;
-        let inputs = data::inputs(x, arch.input(), DIGITS_DIVISOR)?;
-        let digits = Self::new("handwritten digits".into(), inputs, y, arch, Some(Task::Classification))?;
-        Ok(Self { credit: Some(DIGITS_CREDIT), ..digits })
+    pub fn digits(choices: Choices) -> Result<Self> {
+        let x = npy::read(include_bytes!("../../assets/digits-x.npy"), "the built-in digits")?;
+        let y = npy::read(include_bytes!("../../assets/digits-y.npy"), "the built-in digits' labels")?;
+        let digits = Self::new(x, y, Choices { task: Some(Task::Classification), divisor: DIGITS_DIVISOR, ..choices })?;
+        Ok(Self { name: "handwritten digits".into(), credit: Some(DIGITS_CREDIT), ..digits })
     }
 
-    /// Pairs `inputs` with `y`. With no `task`, `y` holds labels if it can, or if it cannot hold targets.
-    pub fn new(name: String, inputs: Inputs, y: Array, arch: &Architecture, task: Option<Task>) -> Result<Self> {
-        let (count, output) = (inputs.count(), arch.output());
+    /// Pairs the inputs `x` with `y`.
+    pub fn new(mut x: Array, y: Array, choices: Choices) -> Result<Self> {
+        let (name, count) = (x.name.clone(), x.rows());
         if count < MIN_EXAMPLES {
             refuse!(
                 "{name}: {count} examples are too few to split for training and testing; give {MIN_EXAMPLES} or more"
             );
         }
-        let labels = Labels::from_array(&y, count, output.channels);
-        let must_be_labels = output.channels > 1 && y.values.len() == y.rows();
-        let is_classification = output.sites() == 1 && (labels.is_ok() || must_be_labels);
-        if task.is_none() && !is_classification && output.values() == 1 && looks_like_classes(&y.values) {
-            refuse!(
-                "{}: the values look like class labels, but with one output channel labels are -1 and 1, or 0 and 1; \
-                 give the last stage one channel for each class, or pass --task regression",
-                y.name
-            );
-        }
-        let answers = match task.unwrap_or(if is_classification { Task::Classification } else { Task::Regression }) {
-            Task::Classification if output.sites() > 1 => refuse!(
-                "--arch: the output has shape {output}, and a classifier needs one score for each class; \
-                 end with `flatten` or `global_avg_pool`, then `dense`"
-            ),
-            Task::Classification => Answers::Labels(labels?),
-            Task::Regression => Answers::Targets(Targets::from_array(y, count, output)?),
+        let (split, origin, answer_columns) = (Split::new(count, choices.seed), x.origin.clone(), y.columns().to_vec());
+        let (arch, design, answers) = match choices.arch {
+            Some(arch) => {
+                let answers = Answers::for_output(y, count, arch.output(), choices.task)?;
+                (arch, None, answers)
+            }
+            None => {
+                let answers = Answers::infer(y, count, choices.task)?;
+                let shape = as_pictures(&x, split.held_out()).map_or_else(|| data::infer_shape(&mut x), Ok)?;
+                let text = design(&shape, answers.outputs());
+                (Architecture::from_toml(&text).blame(format!("{name}: no network fits it"))?, Some(text), answers)
+            }
         };
-        Ok(Self { name, credit: None, inputs, answers })
+        let inputs = data::inputs(x, arch.input(), choices.divisor)?;
+        // A certificate's prior may not see the training examples, even through their scale.
+        let seen = if answers.task() == Task::Classification { split.held_out() } else { split.trainable() };
+        let scaling = choices.standardise.then(|| Scaling::of(&inputs, seen));
+        Ok(Self { name, credit: None, arch, design, inputs, answers, origin, answer_columns, split, scaling })
     }
 
-    /// The examples at `rows`, in that order.
-    pub fn select(self, rows: &[usize]) -> Self {
-        let answers = match &self.answers {
-            Answers::Labels(labels) => Answers::Labels(labels.select(rows)),
-            Answers::Targets(targets) => Answers::Targets(targets.select(rows)),
-        };
-        Self { inputs: self.inputs.select(rows.iter().copied()), answers, ..self }
+    /// The examples at `rows`, in that order and standardised.
+    pub fn select(self, rows: &[usize]) -> Result<Self> {
+        let inputs = self.inputs.select(rows.iter().copied());
+        let inputs = self.scaling.as_ref().map_or_else(|| Ok(inputs.clone()), |scaling| scaling.apply(&inputs))?;
+        Ok(Self { inputs, answers: self.answers.select(rows), ..self })
     }
 
-    pub fn task(&self) -> Task {
-        match self.answers {
-            Answers::Labels(_) => Task::Classification,
-            Answers::Targets(_) => Task::Regression,
+    /// Where the user finds the example in this row of their files.
+    pub fn source(&self, row: usize) -> String {
+        match &self.origin {
+            Origin::Array => format!("row {row}"),
+            Origin::Table { lines, .. } => format!("line {}", lines[row]),
+            Origin::Pictures(files) => files[row].clone(),
         }
     }
 }
 
-/// Whole numbers that take few values, each several times over.
-fn looks_like_classes(values: &[f64]) -> bool {
-    const LEAST_REPEATS: usize = 5;
-    const MOST_CLASSES: usize = 100;
-    let distinct: HashSet<u64> = values.iter().map(|value| value.to_bits()).collect();
-    values.iter().all(|value| value.fract() == 0.0) && distinct.len() <= MOST_CLASSES.min(values.len() / LEAST_REPEATS)
+/// The shape of a square picture, if the values in these `rows` look like its pixels.
+fn as_pictures(x: &Array, rows: &[usize]) -> Option<Shape> {
+    let [_, columns] = x.shape[..] else { return None };
+    let side = Some(columns.isqrt()).filter(|side| side * side == columns && *side >= LEAST_PICTURE_SIDE)?;
+    let values = || rows.iter().flat_map(|row| &x.values[row * columns..][..columns]);
+    let are_pixels = values().all(|value| (0.0..=1.0).contains(value))
+        || values().all(|value| (0.0..=255.0).contains(value) && value.fract() == 0.0);
+    are_pixels.then(|| {
+        notes::add(format!(
+            "{}: each row is read as a picture of {side} x {side} pixels; --arch overrules that",
+            x.name
+        ));
+        Shape::new(1, &[side, side])
+    })
 }

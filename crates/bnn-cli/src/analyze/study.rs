@@ -2,27 +2,24 @@
 
 use std::ops::Range;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use cnn_arch::{Architecture, Inputs};
 use faer::Mat;
 use gp_kernel::{Kernel, KernelOptions};
-use rand::seq::SliceRandom;
 
-use super::budget;
+use super::budget::{Budget, KERNEL_COPIES};
 use super::dataset::Dataset;
+use super::split::TEST_ONE_IN;
 use crate::error::refuse;
 use crate::kernels::{PathTaken, explain};
 use crate::memory;
+use crate::progress::Progress;
 use crate::session::Session;
-
-/// One example in so many is held out for testing.
-const TEST_ONE_IN: usize = 5;
-/// The peak memory in kernels: the kernel itself, and the certificate's matrices on the training examples.
-const KERNEL_COPIES: f64 = 7.0;
 
 /// A network and shuffled examples: the training ones first, then the test ones.
 pub struct Study<'a> {
     pub session: &'a Session,
+    pub budget: Budget,
     pub arch: Architecture,
     pub data: Dataset,
     /// Each example's row in the user's files.
@@ -38,27 +35,25 @@ pub struct Study<'a> {
 }
 
 impl<'a> Study<'a> {
-    /// Shuffles, keeps as many examples as fit the budget or `max_examples`, and computes their kernel.
-    pub fn new(arch: Architecture, data: Dataset, max_examples: Option<usize>, session: &'a Session) -> Result<Self> {
-        let examples_given = data.inputs.count();
+    /// Keeps as many examples as fit the budget or `max_examples`, and computes their kernel.
+    pub fn new(data: Dataset, max_examples: Option<usize>, budget: Budget, session: &'a Session) -> Result<Self> {
+        let (arch, examples_given) = (data.arch.clone(), data.inputs.count());
         let mut options = KernelOptions::default();
         options.seed = session.seed;
         let kernel = Kernel::new(&arch, options).map_err(explain)?;
-        let count = budget::examples(&arch, &kernel, examples_given, max_examples)?;
+        let count = max_examples.map_or_else(|| budget.examples(&data, &kernel), Ok)?.min(examples_given);
         let entries = (count as f64 * arch.output().sites() as f64).powi(2);
         memory::require(
             8.0 * KERNEL_COPIES * entries + kernel.working_bytes(session.threads) as f64,
             &format!("analysing {count} examples of {}", data.name),
             "use fewer with --max-examples",
         )?;
-        // A plain shuffle: one that looked at the labels would void the certificate.
-        let mut rows: Vec<usize> = (0..examples_given).collect();
-        rows.shuffle(&mut cnn_arch::support::stream(session.seed, "analyze split", 0));
-        rows.truncate(count);
-        let data = data.select(&rows);
+        let rows = data.split.rows(count);
+        let data = data.select(&rows)?;
         let limit = kernel.matrix(&data.inputs, &session.progress("infinite width")).map_err(explain)?;
         let (path, kernel_std_error) = (PathTaken::of(&kernel), limit.std_error);
-        let study = Self { session, arch, data, rows, examples_given, path, kernel_std_error, kernel: limit.values };
+        let study =
+            Self { session, budget, arch, data, rows, examples_given, path, kernel_std_error, kernel: limit.values };
         if !study.mean_variance().is_normal() {
             refuse!(
                 "{}: the network's output is 0 on every training input; check the inputs and --divide-by",
@@ -66,6 +61,19 @@ impl<'a> Study<'a> {
             );
         }
         Ok(study)
+    }
+
+    /// A monitor for a step that the report can do without. It cancels the step when the time is up.
+    pub fn progress(&self, step: &str) -> Progress {
+        self.session.progress(step).until(self.budget.deadline())
+    }
+
+    /// Computes a section, unless the time is up before it is done.
+    pub fn in_time<S>(&self, section: impl FnOnce(&Self) -> Result<S>) -> Result<S> {
+        match (!self.budget.is_spent()).then(|| section(self)) {
+            Some(found) if found.is_ok() || !self.budget.is_spent() => found,
+            _ => bail!("the time ran out; raise --time-budget"),
+        }
     }
 
     /// The training examples.

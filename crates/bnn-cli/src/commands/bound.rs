@@ -13,6 +13,7 @@ pub const ASSUMPTION: &str = "the examples are independent draws from the distri
                               and the prior was fixed without seeing them";
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  bnn bound --empirical 0.02 --kl 50 --m 10000 --delta 0.05 --form maurer")]
 pub struct Args {
     /// The stochastic classifier's error on the sample, from 0 to 1
     #[arg(long, value_name = "E", allow_hyphen_values = true)]

@@ -4,6 +4,7 @@ mod analyze;
 mod arch;
 pub mod bound;
 pub mod certify;
+mod completions;
 mod kernel;
 mod posterior;
 mod predict;
@@ -47,6 +48,8 @@ pub enum Command {
     Verify(verify::Args),
     /// Classify inputs with the classifier in a certificate
     Predict(predict::Args),
+    /// Print a script that lets your shell complete commands and flags
+    Completions(completions::Args),
 }
 
 impl Command {
@@ -66,6 +69,7 @@ impl Command {
             Self::Certify(args) => certify::run(args, session),
             Self::Verify(args) => verify::run(args, session),
             Self::Predict(args) => predict::run(args, session),
+            Self::Completions(args) => completions::run(args),
         }
     }
 }

@@ -49,17 +49,16 @@ struct Fields {
 }
 
 pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
-    let problem = args.problem.load(session)?;
+    let (problem, outputs) = args.problem.load_with(args.y.as_deref().or(args.output.as_deref()), session)?;
+    let outputs = outputs.map(|array| output_matrix(array, &problem)).transpose()?;
     let files = args.path.check(&problem)?;
     let Problem { arch, inputs, options, .. } = &problem;
     let progress = session.progress("rate");
-    let (title, flags, rate) = if let Some(output) = &args.output {
-        let output = read_outputs(output, &problem)?;
+    let (title, flags, rate) = if let Some(output) = args.output.as_ref().and(outputs.as_ref()) {
         ("Rate of the output over √n", "--output", output_rate(arch, inputs, output.as_ref(), *options, &progress))
     } else {
-        match (&read_targets(&args.target, &problem)?[..], args.y.as_ref().zip(args.noise_var)) {
+        match (&read_targets(&args.target, &problem)?[..], outputs.zip(args.noise_var)) {
             (targets, Some((y, noise_var))) => {
-                let y = read_outputs(y, &problem)?;
                 let rate = posterior_rate(arch, inputs, targets, y.as_ref(), noise_var, *options, &progress);
                 ("Rate under the mean-field posterior", "--target and --y", rate)
             }
@@ -106,8 +105,8 @@ fn read_target(path: &Path, kernel: usize, problem: &Problem) -> Result<Mat<f64>
 }
 
 /// Values of the network's output, with a kernel's rows and a column for each channel.
-fn read_outputs(path: &Path, problem: &Problem) -> Result<Mat<f64>> {
+fn output_matrix(array: Array, problem: &Problem) -> Result<Mat<f64>> {
     let (count, output) = (problem.inputs.count(), problem.arch.output());
-    let values = Targets::from_array(Array::read(path)?, count, output)?.values;
+    let values = Targets::from_array(array, count, output)?.values;
     Ok(OutputLayout { examples: count, channels: output.channels, sites: output.sites() }.to_matrix(&values)?)
 }

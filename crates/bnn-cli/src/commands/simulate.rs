@@ -54,7 +54,7 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
         refuse!("--out and --outputs name the same file; give each its own");
     }
     let arch = args.arch.load()?;
-    let inputs = args.input.read(&args.x, &arch)?;
+    let inputs = args.input.fit(args.input.reader().inputs(&args.x)?, &arch)?;
     let (draws, size) = (args.draws, inputs.count() * arch.output().sites());
 
     let mut options = SimulationOptions::new(draws, session.seed);

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::certify::{ExactKernel, GuaranteeFields, terms};
 use crate::certificate_file::CertificateFile;
-use crate::data::{self, Array, Labels};
+use crate::data::{self, Array, FormatArgs, Labels, Reader};
 use crate::error::refuse;
 use crate::outcome::Outcome;
 use crate::session::Session;
@@ -19,6 +19,7 @@ use crate::session::Session;
 const DRAWS_ALLOWANCE: u64 = 50;
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  bnn verify cert.json --x data.csv --y label")]
 pub struct Args {
     /// A file from `bnn certify --out`
     #[arg(value_name = "CERT")]
@@ -32,6 +33,8 @@ pub struct Args {
     /// Refuse a certificate with more Monte Carlo trials than this [default: a million, or more for a small network]
     #[arg(long, value_name = "S")]
     max_draws: Option<u64>,
+    #[command(flatten)]
+    format: FormatArgs,
 }
 
 #[derive(Serialize)]
@@ -62,8 +65,9 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
             "{name}: it asks for {draws} draws, and the limit is {most}; to wait for them, pass --max-draws {draws}"
         );
     }
+    let (x, y) = Reader::new(&args.format).with_columns(&file.columns).examples(&args.x, &args.y)?;
     // Arrays that can be read but do not fit are a mismatch like any other.
-    let examples = match examples(&file, &arch, Array::read(&args.x)?, &Array::read(&args.y)?) {
+    let examples = match examples(&file, &arch, x, &y) {
         Ok(examples) => examples,
         Err(misfit) => return report(&file, None, &[format!("the data are not those certified: {misfit}")], &[]),
     };
@@ -77,8 +81,9 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
 fn examples(file: &CertificateFile, arch: &Architecture, x: Array, y: &Array) -> Result<Examples> {
     let inputs = data::inputs(x, arch.input(), file.divide_by)?;
     let labels = Labels::from_array(y, inputs.count(), arch.output().channels)?;
-    if labels.coding() != file.labels {
-        refuse!("{} has the labels {:?}, and the certificate has {:?}", y.name, labels.coding(), file.labels);
+    if labels.coding != file.labels {
+        let [found, stated] = [&labels.coding, &file.labels].map(|labels| serde_json::json!(labels));
+        refuse!("{} has the labels {found}, and the certificate has {stated}", y.name);
     }
     Ok(Examples::new(arch, inputs, labels.classes)?)
 }

@@ -1,13 +1,27 @@
-//! The one way in for users' data: a file becomes an [`Array`], and an array becomes inputs, [`Targets`] or [`Labels`].
+//! The one way in for users' data: a [`Reader`] turns a file into an [`Array`], and an array becomes inputs,
+//! [`Targets`] or [`Labels`].
 
 mod array;
+mod bytes;
+mod element;
+mod folder;
+mod format;
 mod idx;
 mod labels;
 pub mod npy;
 pub mod npz;
+mod picture;
+mod reader;
+#[cfg(test)]
+mod scramble_tests;
 mod shaping;
+mod table;
+mod tensors;
 
-pub use array::{Array, shape_text};
-pub use idx::widen;
-pub use labels::Labels;
-pub use shaping::{Targets, inputs};
+pub use array::{Array, Origin, listed, shape_text};
+pub use bytes::text;
+pub use format::{Channels, FormatArgs};
+pub use labels::{Label, Labels};
+pub use reader::Reader;
+pub use shaping::{Targets, infer_shape, inputs};
+pub use tensors::tensor_array;

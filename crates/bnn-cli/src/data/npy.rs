@@ -1,14 +1,13 @@
 //! NumPy's `.npy` format.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 
 use anyhow::Result;
-use npyz::half::f16;
-use npyz::{AutoSerialize, DType, NpyFile, NpyHeader, Order, TypeChar, WriteOptions, WriterBuilder};
+use npyz::{AutoSerialize, DType, Endianness, NpyHeader, Order, TypeChar, WriteOptions, WriterBuilder};
 
-use super::array::shape_text;
+use super::Array;
+use super::element::{Element, Endian, check_claim};
 use crate::error::{Blame, refuse};
-use crate::memory;
 
 /// The first bytes of every file.
 pub const MAGIC: &[u8] = b"\x93NUMPY";
@@ -16,90 +15,87 @@ pub const MAGIC: &[u8] = b"\x93NUMPY";
 const MAX_HEADER_BYTES: usize = 10_000;
 /// A plain array's header has two; the header parser's time doubles with each level of nesting.
 const MAX_HEADER_BRACKETS: usize = 2;
+/// A word's string, its place in the sorted list, and its number.
+const BYTES_PER_WORD: f64 = 96.0;
 
-/// Reads the shape and the row-major values from a stream of `length` bytes. Errors start with `name`.
-pub fn read(mut reader: impl Read, length: u64, name: &str) -> Result<(Vec<usize>, Vec<f64>)> {
-    let header_bytes = read_header_bytes(&mut reader, name)?;
-    let header = NpyHeader::from_reader(&header_bytes[..]).blame(format!("{name}: the .npy header is damaged"))?;
+/// Reads a whole file. Errors start with `name`.
+pub fn read(bytes: &[u8], name: &str) -> Result<Array> {
+    let (header, data) = split_header(bytes, name)?;
+    let header = NpyHeader::from_reader(header).blame(format!("{name}: the .npy header is damaged"))?;
     let DType::Plain(dtype) = header.dtype() else { refuse!("{name}: holds records; save a plain numeric array") };
     let shape: Vec<usize> = header.shape().iter().map(|&n| usize::try_from(n).unwrap_or(usize::MAX)).collect();
-
-    let count: f64 = shape.iter().map(|&n| n as f64).product();
-    let claimed = count * dtype.size_field() as f64;
-    let held = length.saturating_sub(header_bytes.len() as u64) as f64;
-    let order = header.order();
-    let file = NpyFile::with_header(header, reader);
-    let decode: fn(_, _) -> _ = match (dtype.type_char(), dtype.size_field()) {
-        (TypeChar::Float, 8) => |file, count| widen(file, count, |x: f64| x),
-        (TypeChar::Float, 4) => |file, count| widen(file, count, |x: f32| x.into()),
-        (TypeChar::Float, 2) => |file, count| widen(file, count, f16::to_f64),
-        (TypeChar::Int, 8) => |file, count| widen(file, count, |x: i64| x as f64),
-        (TypeChar::Int, 4) => |file, count| widen(file, count, |x: i32| x.into()),
-        (TypeChar::Int, 2) => |file, count| widen(file, count, |x: i16| x.into()),
-        (TypeChar::Int, 1) => |file, count| widen(file, count, |x: i8| x.into()),
-        (TypeChar::Uint, 8) => |file, count| widen(file, count, |x: u64| x as f64),
-        (TypeChar::Uint, 4) => |file, count| widen(file, count, |x: u32| x.into()),
-        (TypeChar::Uint, 2) => |file, count| widen(file, count, |x: u16| x.into()),
-        (TypeChar::Uint, 1) => |file, count| widen(file, count, |x: u8| x.into()),
-        (TypeChar::Bool, 1) => |file, count| widen(file, count, |x: bool| u8::from(x).into()),
-        _ => refuse!("{name}: dtype {dtype} is not a real number of up to 64 bits; save it with .astype(float)"),
+    let endian = if dtype.endianness() == Endianness::Big { Endian::Big } else { Endian::Little };
+    let (kind, size) = (dtype.type_char(), dtype.size_field() as usize);
+    let unknown = format!("{name}: dtype {dtype} holds neither numbers nor words; save it with .astype(float)");
+    let element = match kind {
+        TypeChar::Float => Element::Float(size),
+        TypeChar::Complex => Element::Float(size / 2),
+        TypeChar::Int => Element::Signed(size),
+        TypeChar::Uint | TypeChar::Bool => Element::Unsigned(size),
+        TypeChar::UnicodeStr if size > 0 => Element::Unsigned(4),
+        TypeChar::ByteStr if size > 0 => Element::Unsigned(1),
+        _ => refuse!("{unknown}"),
     };
-    if claimed != held {
-        let fault = if claimed > held { "is truncated" } else { "has data after its array" };
-        let shape = shape_text(&shape);
-        refuse!(
-            "{name}: the file {fault}: shape {shape} of {dtype} takes {claimed} bytes, and it holds {held}; save it again"
-        );
+    let is_fortran = header.order() == Order::Fortran;
+    let mut array = if matches!(kind, TypeChar::UnicodeStr | TypeChar::ByteStr) {
+        let size = size.saturating_mul(element.size());
+        check_claim(name, &shape, size, data.len(), BYTES_PER_WORD + size as f64)?;
+        let words: Vec<String> = data.chunks_exact(size).map(|word| text(word, element, endian)).collect();
+        Array::of_words(name, shape, &words)?
+    } else {
+        let is_complex = kind == TypeChar::Complex;
+        check_claim(name, &shape, size, data.len(), if is_fortran || is_complex { 24.0 } else { 8.0 })?;
+        let Some(mut values) = element.widen(data, endian) else { refuse!("{unknown}") };
+        if is_complex {
+            if values.iter().skip(1).step_by(2).any(|&imaginary| imaginary != 0.0) {
+                refuse!("{name}: holds complex numbers; save their real and imaginary parts as two channels");
+            }
+            values = values.into_iter().step_by(2).collect();
+        }
+        // Before the check for NaN, so that it names the right entry.
+        let values = if is_fortran { to_row_major(&values, &shape) } else { values };
+        return Array::new(name, shape, values);
+    };
+    if is_fortran {
+        array.values = to_row_major(&array.values, &array.shape);
     }
-    let copies = if order == Order::Fortran { 2.0 } else { 1.0 };
-    memory::require(8.0 * count * copies, &format!("{name}: reading it"), "save fewer rows")?;
-    let values = decode(file, count as usize).blame(name)?;
-    let values = if order == Order::Fortran { to_row_major(&values, &shape) } else { values };
-    Ok((shape, values))
+    Ok(array)
 }
 
-/// Everything before the data, checked for what `npyz` takes on trust: its length, its nesting and its sizes.
-fn read_header_bytes(reader: &mut impl Read, name: &str) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let mut extend = |bytes: &mut Vec<u8>, count: usize| -> Result<()> {
-        if reader.by_ref().take(count as u64).read_to_end(bytes).blame(name)? < count {
-            refuse!("{name}: the file is truncated inside its header; save it again");
-        }
-        Ok(())
+/// One string, which NumPy pads with zeros.
+fn text(bytes: &[u8], letter: Element, endian: Endian) -> String {
+    let text: String = if letter.size() == 1 {
+        super::text(bytes).into_owned()
+    } else {
+        let codes = letter.widen(bytes, endian).unwrap_or_default();
+        codes.into_iter().map(|code| char::from_u32(code as u32).unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
     };
-    extend(&mut bytes, 8)?;
-    let length_bytes = if bytes[6] == 1 { 2 } else { 4 };
-    extend(&mut bytes, length_bytes)?;
-    let length = bytes[8..].iter().rev().fold(0, |length, &byte| length << 8 | usize::from(byte));
+    text.trim_end_matches('\0').trim().to_owned()
+}
+
+/// The header and the data. The header is checked for what `npyz` takes on trust: its length, nesting and sizes.
+fn split_header<'a>(bytes: &'a [u8], name: &str) -> Result<(&'a [u8], &'a [u8])> {
+    let truncated = format!("{name}: the file is truncated inside its header; save it again");
+    let start = if bytes.get(6) == Some(&1) { 10 } else { 12 };
+    let Some(length) = bytes.get(8..start) else { refuse!("{truncated}") };
+    let length = length.iter().rev().fold(0, |length, &byte| length << 8 | usize::from(byte));
     if length > MAX_HEADER_BYTES {
         refuse!("{name}: the .npy header claims {length} bytes, and the limit is {MAX_HEADER_BYTES}; save it again");
     }
-    extend(&mut bytes, length)?;
+    let Some((header, data)) = bytes.split_at_checked(start + length) else { refuse!("{truncated}") };
 
-    let text = String::from_utf8_lossy(&bytes[8 + length_bytes..]);
+    let text = String::from_utf8_lossy(&header[start..]);
     if text.contains("'|O'") {
-        refuse!("{name}: holds Python objects; save it with .astype(float)");
+        refuse!("{name}: holds Python objects; save it with .astype(float), or labels with .astype(str)");
     }
     if text.matches(['{', '[', '(']).count() > MAX_HEADER_BRACKETS {
         refuse!("{name}: the header is not that of a plain array; save numbers, not records");
     }
     let sizes = text.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse::<f64>().ok());
-    if sizes.map(|n| n.max(1.0)).product::<f64>() >= u64::MAX as f64 {
+    if sizes.map(|n| n.max(1.0)).product::<f64>() >= (u64::MAX / 4) as f64 {
         refuse!("{name}: the header claims more values than any file holds; save it again");
     }
-    Ok(bytes)
-}
-
-fn widen<T: npyz::Deserialize>(
-    file: NpyFile<impl Read>,
-    count: usize,
-    to_f64: impl Fn(T) -> f64,
-) -> io::Result<Vec<f64>> {
-    let mut values = Vec::with_capacity(count);
-    for value in file.data::<T>().map_err(io::Error::other)? {
-        values.push(to_f64(value?));
-    }
-    Ok(values)
+    Ok((header, data))
 }
 
 fn to_row_major(column_major: &[f64], shape: &[usize]) -> Vec<f64> {

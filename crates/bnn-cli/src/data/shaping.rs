@@ -3,26 +3,106 @@
 use anyhow::Result;
 use cnn_arch::{Inputs, Shape};
 
-use super::array::{Array, shape_text};
+use super::array::{Array, listed, shape_text};
+use super::{Channels, Origin};
 use crate::error::{Blame, refuse};
+use crate::notes;
 
-/// Takes `(P, C, *sites)`, `(P, *sites)` with one channel, or rows `(P, C·sites)`, and divides by `divisor`.
+/// An axis this short, beside longer ones, is taken for channels: grey, colour, or either with opacity.
+const MOST_GUESSED_CHANNELS: usize = 4;
+
+/// Takes `(P, C, *sites)`, `(P, *sites, C)`, `(P, *sites)` with one channel, or rows, and divides by `divisor`.
 pub fn inputs(mut array: Array, shape: &Shape, divisor: f64) -> Result<Inputs> {
-    let each = array.shape.get(1..).unwrap_or_default();
-    if !fits(each, shape) && each != [shape.values()] {
-        let (name, found, full) = (&array.name, shape_text(&array.shape), with_rows("P", shape));
-        let rows = if shape.spatial.is_empty() { String::new() } else { format!(" or rows (P, {})", shape.values()) };
-        let fix = if each.split_last() == Some((&shape.channels, &shape.spatial)) {
-            "the channels seem to come last, so save numpy.moveaxis(x, -1, 1)"
-        } else if fits(&array.shape, shape) {
-            "this looks like a single input, so save x[None]"
-        } else {
-            "reshape the array, or change `input` in the architecture"
-        };
-        refuse!("{name}: shape {found} does not fit the network, which takes {full}{rows}; {fix}");
+    if matches!(array.origin, Origin::Pictures(_)) && array.shape[1] == 1 && shape.channels == 3 {
+        let planes = array.values.chunks(array.values.len() / array.rows());
+        (array.values, array.shape[1]) = (planes.flat_map(|grey| grey.repeat(3)).collect(), 3);
+    }
+    let (name, each) = (&array.name, array.shape.get(1..).unwrap_or_default());
+    let is_rows = each == [shape.values()] || array.shape.len() == 1 && shape.values() == 1;
+    let (first, last) = (fits(each, shape), each.split_last() == Some((&shape.channels, &shape.spatial)));
+    let order_matters = shape.channels > 1 && shape.sites() > 1;
+    let channels = match array.channels {
+        _ if !order_matters && (first || last || is_rows) => Channels::First,
+        Some(Channels::Last) if last || is_rows => Channels::Last,
+        Some(Channels::First) if first || is_rows => Channels::First,
+        None if first || is_rows => {
+            if last {
+                notes::add(format!(
+                    "{name}: shape {} fits with the channels first or last, and is read with them first; \
+                     --channels-first or --channels-last settles it",
+                    shape_text(&array.shape)
+                ));
+            } else if is_rows {
+                notes::add(format!(
+                    "{name}: rows are read channel by channel; --channels-last reads them site by site"
+                ));
+            }
+            Channels::First
+        }
+        None if last => {
+            notes::add(format!("{name}: shape {} is read with its channels last", shape_text(&array.shape)));
+            Channels::Last
+        }
+        _ => return misfit(&array, shape, first || last),
+    };
+    if channels == Channels::Last {
+        let mut by_site = vec![0.0; shape.values()];
+        for input in array.values.chunks_exact_mut(shape.values()) {
+            by_site.copy_from_slice(input);
+            for (channel, plane) in input.chunks_exact_mut(shape.sites()).enumerate() {
+                plane
+                    .iter_mut()
+                    .zip(by_site[channel..].iter().step_by(shape.channels))
+                    .for_each(|(to, from)| *to = *from);
+            }
+        }
     }
     array.values.iter_mut().for_each(|value| *value /= divisor);
     Inputs::new(shape, array.values).blame(format!("{} after --divide-by {divisor:e}", array.name))
+}
+
+fn misfit(array: &Array, shape: &Shape, fits_otherwise: bool) -> Result<Inputs> {
+    let (name, found, full) = (&array.name, shape_text(&array.shape), with_rows("P", shape));
+    let rows = if shape.spatial.is_empty() { String::new() } else { format!(" or rows (P, {})", shape.values()) };
+    let fix = match &array.origin {
+        Origin::Pictures(_) => "pass --resize, or change `input` in the architecture".into(),
+        Origin::Table { columns, .. } => format!(
+            "{}leave a column out with {name}:-COLUMN, or change `input` in the architecture",
+            if columns.is_empty() { String::new() } else { format!("its columns are {}; ", listed(columns)) }
+        ),
+        Origin::Array if fits_otherwise => "it fits without --channels-first or --channels-last".into(),
+        Origin::Array if fits(&array.shape, shape) => "this looks like a single input, so save x[None]".into(),
+        Origin::Array => "reshape the array, or change `input` in the architecture".into(),
+    };
+    refuse!("{name}: shape {found} does not fit the network, which takes {full}{rows}; {fix}")
+}
+
+/// The shape of one input, where no network says what it is. Marks the array with the place of its channels.
+pub fn infer_shape(array: &mut Array) -> Result<Shape> {
+    let each = array.shape.get(1..).unwrap_or_default().to_vec();
+    let [first, .., last] = each[..] else { return Ok(Shape::new(each.first().copied().unwrap_or(1), &[])) };
+    let (name, found) = (&array.name, shape_text(&array.shape));
+    let channels = match (array.channels, first <= MOST_GUESSED_CHANNELS, last <= MOST_GUESSED_CHANNELS) {
+        (Some(channels), ..) => channels,
+        (None, true, false) => Channels::First,
+        (None, false, true) => {
+            notes::add(format!("{name}: shape {found} is read with its channels last"));
+            Channels::Last
+        }
+        _ if each.len() == 2 => return Ok(Shape::new(1, &each)),
+        _ if first == 1 => Channels::First,
+        _ if last == 1 => Channels::Last,
+        _ => refuse!(
+            "{name}: in shape {found} the channels could come first or last; pass --channels-first or \
+             --channels-last, or give --arch"
+        ),
+    };
+    array.channels = Some(channels);
+    Ok(if channels == Channels::First {
+        Shape::new(first, &each[1..])
+    } else {
+        Shape::new(last, &each[..each.len() - 1])
+    })
 }
 
 /// Real targets, row-major as `(P, C_out, *sites)`.
@@ -37,6 +117,7 @@ pub struct Targets {
 impl Targets {
     /// Checks `array` as the targets of `examples` inputs, for a network whose output is `output`.
     pub fn from_array(array: Array, examples: usize, output: &Shape) -> Result<Self> {
+        array.require_numbers("words can only be class labels, which `bnn posterior` reads with --labels")?;
         let each = array.shape.get(1..).unwrap_or_default();
         let single_site = output.sites() == 1 && (each == [output.channels] || each.is_empty() && output.channels == 1);
         if array.rows() != examples || !(fits(each, output) || single_site) {

@@ -35,6 +35,11 @@ pub trait Section: Serialize {
         Vec::new()
     }
 
+    /// What the answer does not cover, and why.
+    fn left_out(&self) -> Option<String> {
+        None
+    }
+
     /// Reasons to distrust the answer.
     fn warnings(&self) -> Vec<String> {
         Vec::new()
@@ -54,29 +59,31 @@ pub struct Report {
     title: String,
     parts: Vec<Part>,
     fields: Map<String, Value>,
+    left_out: Vec<String>,
     warnings: Vec<String>,
 }
 
 impl Report {
     /// A report with no sections yet.
     pub fn new(title: String) -> Self {
-        Self { title, parts: Vec::new(), fields: Map::new(), warnings: Vec::new() }
+        Self { title, parts: Vec::new(), fields: Map::new(), left_out: Vec::new(), warnings: Vec::new() }
     }
 
     /// Adds a section at the end.
     pub fn add<S: Section>(&mut self, section: &S) -> Result<()> {
         self.fields.extend(section.headlines().into_iter().map(|(key, value)| (key.into(), json::number(value))));
         self.fields.insert(S::KEY.into(), json::to_value(section)?);
+        self.left_out.extend(section.left_out());
         self.warnings.extend(section.warnings());
         self.parts.push(Part { key: S::KEY, title: S::TITLE, finding: section.finding(), body: section.render()? });
         Ok(())
     }
 
-    /// Adds a section, or else a warning that says why it is missing.
+    /// Adds a section, or else the reason why it is missing.
     pub fn add_if_possible<S: Section>(&mut self, section: Result<S>) -> Result<()> {
         match section {
             Ok(section) => return self.add(&section),
-            Err(reason) => self.warnings.push(format!("the section \"{}\" is left out: {reason:#}", S::TITLE)),
+            Err(reason) => self.left_out.push(format!("the section \"{}\": {reason:#}", S::TITLE)),
         }
         Ok(())
     }
@@ -84,6 +91,11 @@ impl Report {
     /// The headline figures and each section's result.
     pub fn fields(&self) -> &Map<String, Value> {
         &self.fields
+    }
+
+    /// The examples and the sections that are missing, each with its reason.
+    pub fn left_out(&self) -> &[String] {
+        &self.left_out
     }
 
     /// Every section's warnings.

@@ -25,6 +25,10 @@ impl Report {
                             dt { a href={ "#" (part.key) } { (part.title) } }
                             dd { (part.finding) }
                         }
+                        @if !self.left_out.is_empty() {
+                            dt { "Left out" }
+                            dd { ul { @for omission in &self.left_out { li { (omission) "." } } } }
+                        }
                     }
                     @for warning in &self.warnings { p.warning { strong { "Warning: " } (warning) } }
                     @for part in &self.parts {

@@ -59,13 +59,29 @@ struct Series {
 pub struct Plot {
     x: (String, Scale),
     y: (String, Scale),
+    /// What the quantity on the y axis cannot leave. Error bars stop there.
+    y_limits: [f64; 2],
     series: Vec<Series>,
 }
 
 impl Plot {
     /// An empty plot with each axis's label and scale.
     pub fn new(x: (&str, Scale), y: (&str, Scale)) -> Self {
-        Self { x: (x.0.into(), x.1), y: (y.0.into(), y.1), series: Vec::new() }
+        Self {
+            x: (x.0.into(), x.1),
+            y: (y.0.into(), y.1),
+            y_limits: [f64::NEG_INFINITY, f64::INFINITY],
+            series: Vec::new(),
+        }
+    }
+
+    /// Says that the quantity on the y axis is a share, so that no error bar leaves 0 to 1.
+    pub fn of_shares(self) -> Self {
+        Self { y_limits: [0.0, 1.0], ..self }
+    }
+
+    fn bar_ends(&self, point: &Point) -> [f64; 2] {
+        [(point.y - point.error).max(self.y_limits[0]), (point.y + point.error).min(self.y_limits[1])]
     }
 
     /// Adds separate points.
@@ -96,7 +112,7 @@ impl Plot {
     pub fn render(&self) -> Result<Markup> {
         let points = || self.series.iter().flat_map(|series| &series.points);
         let x = Axis::around(self.x.1, points().map(|p| p.x));
-        let y = Axis::around(self.y.1, points().flat_map(|p| [p.y - p.error, p.y, p.y + p.error]));
+        let y = Axis::around(self.y.1, points().flat_map(|p| self.bar_ends(p).into_iter().chain([p.y])));
         let mut svg = String::new();
         self.draw(SVGBackend::with_string(&mut svg, (WIDTH, HEIGHT)), x, y)?;
         Ok(html! {
@@ -135,7 +151,7 @@ impl Plot {
                 Mark::Dots => {}
             }
             let crowded = points.len() > 60;
-            let bar = |p: &Point| [(p.x, (p.y - p.error).max(y.range().start)), (p.x, p.y + p.error)];
+            let bar = |p: &Point| self.bar_ends(p).map(|end| (p.x, end.max(y.range().start)));
             let bars = points.iter().filter(|p| p.error > 0.0 && p.error.is_finite());
             chart.draw_series(bars.map(|p| PathElement::new(bar(p), colour.mix(if crowded { 0.25 } else { 1.0 }))))?;
             let radius = if crowded { 2 } else { 3 };

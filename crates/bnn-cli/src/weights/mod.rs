@@ -38,7 +38,7 @@ pub fn write(writer: &mut dyn Write, arch: &Architecture, parameters: &[f64]) ->
         .map(|(name, shape, bytes)| TensorView::new(Dtype::F64, shape.clone(), bytes).map(|view| (name, view)));
     let views = views.collect::<Result<Vec<_>, _>>().map_err(io::Error::other)?;
     let metadata = HashMap::from([(VERSION_KEY.to_owned(), VERSION.to_owned())]);
-    writer.write_all(&safetensors::serialize(views, &Some(metadata)).map_err(io::Error::other)?)
+    writer.write_all(&safetensors::serialize(views, Some(metadata)).map_err(io::Error::other)?)
 }
 
 /// `(out, in, *kernel)` for a `conv`, `(out, in, taps)` if its mask is no box, and `(out, in)` for a `dense`.

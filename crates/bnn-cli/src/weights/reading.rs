@@ -5,12 +5,11 @@ use std::path::Path;
 
 use anyhow::Result;
 use cnn_arch::Architecture;
-use npyz::half::{bf16, f16};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 
 use super::{VERSION, VERSION_KEY, weight_shape};
-use crate::data::{Array, shape_text, widen};
+use crate::data::{Array, shape_text, tensor_array};
 use crate::error::{Blame, refuse};
 use crate::memory;
 
@@ -79,18 +78,10 @@ fn natural_key(name: &str) -> Vec<(Option<u128>, Vec<u8>)> {
 }
 
 fn array(name: &str, view: &TensorView) -> Result<Array> {
-    let values = match view.dtype() {
-        Dtype::F16 => widen(view.data(), f16::from_le_bytes),
-        Dtype::BF16 => widen(view.data(), bf16::from_le_bytes),
-        Dtype::F32 => widen(view.data(), f32::from_le_bytes),
-        Dtype::F64 => widen(view.data(), f64::from_le_bytes),
-        other => refuse!("tensor {name:?} has type {other:?}; expected F16, BF16, F32 or F64"),
-    };
-    let array = Array { name: format!("tensor {name:?}"), shape: view.shape().to_vec(), values };
-    if let Some(index) = array.values.iter().position(|value| !value.is_finite()) {
-        refuse!("{} is {}; every weight must be finite", array.place(index), array.values[index]);
+    if !matches!(view.dtype(), Dtype::F16 | Dtype::BF16 | Dtype::F32 | Dtype::F64) {
+        refuse!("tensor {name:?} has type {:?}; expected F16, BF16, F32 or F64", view.dtype());
     }
-    Ok(array)
+    tensor_array(&format!("tensor {name:?}"), view)
 }
 
 fn standard_form(modules: &[Module], arch: &Architecture) -> Result<Vec<f64>> {

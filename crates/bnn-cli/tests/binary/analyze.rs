@@ -89,7 +89,52 @@ fn real_targets_in_any_units_are_a_regression() {
 fn using_fewer_examples_is_announced() {
     let result = two_classes().json(&format!("{OWN_DATA} --max-examples 40"));
     assert_eq!(numbers(&result["data"]["train_rows"]).len(), 32);
-    assert!(result["warnings"][0].as_str().unwrap().contains("40 of the 100"));
+    assert!(result["left_out"][0].as_str().unwrap().contains("40 of the 100"));
+}
+
+/// A table whose two columns have very different units. Its last column is `answer` of the first.
+fn table(rows: usize, name: &str, answer: impl Fn(f64) -> String) -> Scratch {
+    let values = wiggles(2 * rows);
+    let row = |pair: &[f64]| format!("{},{},{}\n", 1e-4 * pair[0], 5e6 + 1e5 * pair[1], answer(pair[0]));
+    let scratch = Scratch::new();
+    scratch.write("t.csv", format!("<i>small,big,{name}\n{}", values.chunks(2).map(row).collect::<String>()));
+    scratch
+}
+
+#[test]
+fn a_table_needs_no_network_and_the_chosen_one_gives_the_same_result_again() {
+    let scratch = table(200, "kind", |x| if x > 0.0 { "<b>up" } else { "down&out" }.into());
+    let result = scratch.json("analyze --x t.csv --y kind");
+    // The class is the sign of a column that is lost beside the other, unless both are standardised.
+    assert!(number(&result["test_accuracy"]) >= 0.9, "{}", result["test_accuracy"]);
+    let page = fs::read_to_string(scratch.path("bnn-report/report.html")).unwrap();
+    assert!(
+        page.contains("&lt;b&gt;up")
+            && page.contains("&lt;i&gt;small")
+            && !page.contains("<b>")
+            && !page.contains("<i>s")
+    );
+    let arch = result["arch_file"].as_str().unwrap();
+    let again = scratch.json(&format!("analyze --x t.csv --y kind --arch {arch} --standardise"));
+    assert_eq!((&again["predictions"], &again["bound"]), (&result["predictions"], &result["bound"]));
+}
+
+#[test]
+fn twenty_rows_are_enough_and_a_spent_budget_keeps_the_predictions() {
+    let result = table(20, "y", |x| (7.0 + x).to_string()).json("analyze --x t.csv --y y --time-budget 1e-9");
+    assert_eq!(result["data"]["task"], "regression");
+    assert_eq!(numbers(&result["predictions"]["mean"]).len(), 4);
+    let left_out = result["left_out"].as_array().unwrap();
+    assert!(left_out.len() == 4 && left_out.iter().all(|why| why.as_str().unwrap().contains("--time-budget")));
+}
+
+#[test]
+fn a_small_budget_takes_fewer_examples() {
+    let result =
+        table(5000, "y", |x| if x > 0.0 { "3" } else { "8" }.into()).json("analyze --x t.csv --y y --time-budget 0.2");
+    assert_eq!(result["predictions"]["classes"][1]["label"], 8);
+    assert!((20..1000).contains(&numbers(&result["data"]["train_rows"]).len()));
+    assert!(result["left_out"].to_string().contains("of the 5000"));
 }
 
 #[cfg(unix)]

@@ -18,14 +18,6 @@ fn a_wrong_shape_is_named_with_the_right_one() {
 }
 
 #[test]
-fn channels_last_images_are_not_misread() {
-    let scratch = with_network();
-    scratch.write("net.toml", pooled_network(1).replace("channels = 1, shape", "channels = 3, shape"));
-    scratch.save("x.npy", &[2, 4, 4, 3], &wiggles(96));
-    scratch.assert_refused(KERNEL, &["x.npy", "(P, 3, 4, 4)", "moveaxis"]);
-}
-
-#[test]
 fn a_value_that_is_not_finite_is_located() {
     let scratch = with_network();
     for (value, word) in [(f64::NAN, "NaN"), (f64::NEG_INFINITY, "-inf")] {
@@ -81,7 +73,8 @@ fn headers_are_not_taken_on_trust() {
         (header("'<f8'", "(1000000000000, 16)"), "truncated"),
         (header("'<f8'", "(4294967296, 4294967296, 16)"), "more values"),
         (header("'<f8'", "(-1, 16)"), "damaged"),
-        (header("'<c16'", "(4,)"), "astype"),
+        (header("'<M8[s]'", "(8,)"), "plain array"),
+        (header("'|V8'", "(8,)"), "astype"),
         (header("'|O'", "(8,)"), "objects"),
         (header(&"[".repeat(3000), "(8,)"), "plain array"),
     ] {

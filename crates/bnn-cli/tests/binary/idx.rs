@@ -1,21 +1,10 @@
 //! IDX files, through the one way in for arrays.
 
-use std::io::Write;
-
-use flate2::Compression;
-use flate2::write::GzEncoder;
-
-use crate::support::with_network;
+use crate::support::{gzip, with_network};
 
 fn idx(kind: u8, shape: &[u32], data: &[u8]) -> Vec<u8> {
     let sizes = shape.iter().flat_map(|size| size.to_be_bytes());
     [0, 0, kind, shape.len() as u8].into_iter().chain(sizes).chain(data.iter().copied()).collect()
-}
-
-fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
-    encoder.write_all(bytes).unwrap();
-    encoder.finish().unwrap()
 }
 
 #[test]
@@ -58,7 +47,7 @@ fn lying_headers_and_damaged_streams_are_refused() {
         (idx(8, &[2, 4, 4], &[1; 33]), "after its array"),
         (idx(8, &[0, 4, 4], &[]), "empty"),
         (idx(13, &[1, 4, 4], &[255; 64]), "NaN"),
-        (b"1,2,3,4".to_vec(), "IDX"),
+        (idx(7, &[1], &[1]), "IDX"),
     ] {
         refused(&file, word);
         refused(&gzip(&file), word);

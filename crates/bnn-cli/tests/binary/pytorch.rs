@@ -48,7 +48,7 @@ fn save_renamed(scratch: &Scratch, rename: impl Fn(&str) -> Vec<String>) {
     let bytes = fs::read(fixture("f32.safetensors")).unwrap();
     let tensors = SafeTensors::deserialize(&bytes).unwrap().tensors();
     let renamed = tensors.iter().flat_map(|(name, view)| rename(name).into_iter().map(move |name| (name, view)));
-    scratch.write("w", safetensors::serialize(renamed, &None).unwrap());
+    scratch.write("w", safetensors::serialize(renamed, None).unwrap());
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Running `bnn` in a scratch folder.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -83,6 +84,12 @@ pub fn load(path: &Path) -> (Vec<u64>, Vec<f64>) {
         },
     };
     (shape, values)
+}
+
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
 }
 
 /// Every number in nested JSON lists, "inf" included.

@@ -34,15 +34,15 @@ impl Certificate {
             &labels.classes[train.clone()],
             study.arch.output().channels,
             settings,
-            &study.session.progress("certificate"),
+            &study.progress("certificate"),
         )?;
         let (cross, variances) = (study.block(train, test.clone()), study.variances(test.clone()));
         let test_error =
             certificate.classifier.test_error(cross.as_ref(), &variances, &labels.classes[test.clone()])?;
         Ok(Self {
             guarantee: certificate.guarantee,
-            vacuous: certificate.guarantee.bound.is_vacuous(labels.count),
-            guess_error: 1.0 - 1.0 / labels.count as f64,
+            vacuous: certificate.guarantee.bound.is_vacuous(labels.count()),
+            guess_error: 1.0 - 1.0 / labels.count() as f64,
             white_noise: certificate.classifier.white_noise(),
             test_error,
             test_std_error_at_most: (test_error * (1.0 - test_error) / test.len() as f64).sqrt(),
@@ -61,11 +61,11 @@ impl Section for Certificate {
 
     fn finding(&self) -> String {
         format!(
-            "If the examples are independent draws, the stochastic classifier errs on at most {} of new ones (δ = {}){}; \
-             its test error is {}.",
+            "It is proven that a randomised form of the classifier errs on at most {} of new examples, if yours are \
+             independent draws and barring a chance of {}{}. On the test examples it errs on {}.",
             percent_up(self.guarantee.bound.value),
             self.guarantee.delta.total.get(),
-            if self.vacuous { ", which is vacuous: a guess does as well" } else { "" },
+            if self.vacuous { ". That is vacuous: a guess does as well" } else { "" },
             percent(self.test_error)
         )
     }

@@ -8,11 +8,13 @@ use serde::Serialize;
 use crate::analyze::Study;
 use crate::analyze::calibration::{Calibration, class_probabilities};
 use crate::analyze::process::{self, Fit};
-use crate::data::Labels;
+use crate::data::{Label, Labels, listed};
 use crate::report::{Plot, Point, Scale, Section, figure, percent, short, table};
 
 /// The rows of the table of hardest examples.
 const HARDEST: usize = 8;
+/// The most rows of the table of classes.
+const CLASSES_SHOWN: usize = 20;
 
 #[derive(Serialize)]
 pub struct Classification {
@@ -24,15 +26,27 @@ pub struct Classification {
     baseline_accuracy: f64,
     #[serde(flatten)]
     calibration: Calibration,
+    classes: Vec<Class>,
     examples: Vec<Example>,
+}
+
+/// One class's counts of examples.
+#[derive(Serialize)]
+struct Class {
+    label: Label,
+    train: usize,
+    test: usize,
+    test_wrong: usize,
 }
 
 #[derive(Serialize)]
 struct Example {
     /// In the user's files, from 0.
     row: usize,
-    label: i64,
-    predicted: i64,
+    /// The same place, as a person would look for it.
+    source: String,
+    label: Label,
+    predicted: Label,
     /// The posterior mean of the true class's output, less that of its best rival.
     margin: f64,
     margin_std: f64,
@@ -59,8 +73,10 @@ impl Classification {
                 (scores[class] - rival, 2.0 * variance)
             };
             let (label, predicted) = (labels.label(class), labels.label(scored.predicted[i]));
+            let row = study.rows[study.test().start + i];
             Example {
-                row: study.rows[study.test().start + i],
+                row,
+                source: study.data.source(row),
                 label,
                 predicted,
                 margin,
@@ -70,8 +86,15 @@ impl Classification {
         let examples: Vec<Example> = test.iter().enumerate().map(example).collect();
 
         let count_in = |classes: &[usize], class: usize| classes.iter().filter(|&&c| c == class).count();
-        let commonest = (0..labels.count).max_by_key(|&class| count_in(train, class)).unwrap_or(0);
+        let commonest = (0..labels.count()).max_by_key(|&class| count_in(train, class)).unwrap_or(0);
+        let class = |(class, label): (usize, &Label)| Class {
+            label: label.clone(),
+            train: count_in(train, class),
+            test: count_in(test, class),
+            test_wrong: examples.iter().filter(|example| example.label == *label && !example.is_right()).count(),
+        };
         Ok(Self {
+            classes: labels.coding.iter().enumerate().map(class).collect(),
             fit,
             accuracy: scored.accuracy.value,
             accuracy_interval_95: scored.accuracy_interval_95,
@@ -90,7 +113,9 @@ impl Section for Classification {
         let [low, high] = self.accuracy_interval_95.map(percent);
         let (accuracy, baseline) = (percent(self.accuracy), percent(self.baseline_accuracy));
         format!(
-            "Test accuracy is {accuracy} (95% interval {low} to {high}); guessing the commonest class gives {baseline}."
+            "The infinitely wide network gets {accuracy} of {} unseen examples right (95% interval {low} to {high}); \
+             guessing the commonest class gets {baseline}.",
+            self.examples.len()
         )
     }
 
@@ -111,8 +136,14 @@ impl Section for Classification {
             .guide("tie", [(1.0, 0.0), (sorted.len() as f64, 0.0)]);
         let hardest = sorted.iter().take(HARDEST).map(|e| {
             let margin = format!("{:.2} ± {:.2}", e.margin, e.margin_std);
-            [e.row.to_string(), e.label.to_string(), e.predicted.to_string(), margin]
+            [e.source.clone(), e.label.to_string(), e.predicted.to_string(), margin]
         });
+        let mut classes: Vec<&Class> = self.classes.iter().collect();
+        classes.sort_by_key(|class| std::cmp::Reverse(class.test_wrong));
+        let counts = classes.iter().take(CLASSES_SHOWN).map(|class| {
+            [class.label.to_string(), class.train.to_string(), class.test.to_string(), class.test_wrong.to_string()]
+        });
+        let cut = if classes.len() > CLASSES_SHOWN { " The JSON report has the rest." } else { "" };
         Ok(html! {
             p {
                 "The Gaussian process is fitted to targets of +1 for an example's class and −1 for the others, with "
@@ -124,7 +155,8 @@ impl Section for Classification {
             div.figures {
                 (figure(plot.render()?, "How far the true class's output leads its best rival. Bars span two posterior standard deviations on each side."))
                 (self.calibration.figure()?)
-                (figure(table(["row", "label", "predicted", "margin"], hardest), "The hardest test examples, with one posterior standard deviation. Rows count from 0."))
+                div.names { (figure(table(["example", "label", "predicted", "margin"], hardest), "The hardest test examples, with one posterior standard deviation. Rows count from 0, and lines from 1.")) }
+                div.names { (figure(table(["class", "training", "test", "wrong"], counts), &format!("Examples by class, most mistakes first.{cut}"))) }
             }
         })
     }
@@ -134,6 +166,13 @@ impl Section for Classification {
     }
 
     fn warnings(&self) -> Vec<String> {
-        self.fit.warnings()
+        let unseen: Vec<String> = self
+            .classes
+            .iter()
+            .filter(|class| class.train == 0 && class.test > 0)
+            .map(|class| class.label.to_string())
+            .collect();
+        let warning = (!unseen.is_empty()).then(|| format!("no training example has the class {}", listed(&unseen)));
+        self.fit.warnings().into_iter().chain(warning).collect()
     }
 }

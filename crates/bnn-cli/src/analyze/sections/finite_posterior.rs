@@ -8,9 +8,9 @@ use maud::{Markup, html};
 use rand::RngExt;
 use serde::Serialize;
 
-use crate::analyze::dataset::Answers;
+use crate::analyze::Study;
+use crate::analyze::answers::Answers;
 use crate::analyze::statistics::Estimate;
-use crate::analyze::{Study, budget};
 use crate::report::{Plot, Point, Scale, Section, figure, short, table};
 
 const TRAIN_EXAMPLES: usize = 12;
@@ -50,7 +50,7 @@ impl FinitePosterior {
         ensure!(!study.arch.hidden_stages().is_empty(), "with no hidden stage, the network is the Gaussian process");
         let train = 0..study.train().len().min(TRAIN_EXAMPLES);
         let test = study.test().start..study.test().end.min(study.test().start + TEST_EXAMPLES);
-        let networks = budget::sampled_networks(&study.arch, train.len())?;
+        let networks = study.budget.sampled_networks(&study.arch, train.len())?;
         let output = study.arch.output();
         let layout = |examples| OutputLayout { examples, channels: output.channels, sites: output.sites() };
         let targets = match &study.data.answers {
@@ -73,7 +73,7 @@ impl FinitePosterior {
             options.seed = stream(study.session.seed, "analyze posteriors", width as u64).random();
             (options.target_ess, options.most_draws) = (TARGET_ESS, Some(MOST_DRAWS));
             let problem = Problem::new(arch, &inputs, &targets, &noise, &test_inputs)?;
-            let found = smc(problem, options, &study.session.progress(&format!("posterior at width {width}")))?;
+            let found = smc(problem, options, &study.progress(&format!("posterior at width {width}")))?;
             let gap: f64 = found.mean.iter().zip(&gp_mean).map(|(finite, limit)| (finite - limit).powi(2)).sum();
             let error: f64 = found.mean_std_error.iter().map(|error| error * error).sum();
             widths.push(AtWidth {

@@ -43,15 +43,14 @@ impl FiniteWidth {
         let mut widths = Vec::new();
         for width in WIDTHS {
             let arch = study.arch.with_width(width)?;
-            let Some(draws) = budget::draws(&arch) else { break };
+            let Some(draws) = study.budget.draws(&arch) else { break };
             // A seed for each width, so that their errors are independent.
             let mut options =
                 SimulationOptions::new(draws, stream(study.session.seed, "analyze widths", width as u64).random());
             options.keep_kernels = true;
             let bytes = options.bytes_needed(&arch, inputs.count(), study.session.threads);
             memory::require(bytes as f64, &format!("width {width}"), "use fewer --threads")?;
-            let kernels =
-                simulate(&arch, &inputs, options, &study.session.progress(&format!("width {width}")))?.kernels;
+            let kernels = simulate(&arch, &inputs, options, &study.progress(&format!("width {width}")))?.kernels;
             let squares: Vec<f64> = kernels.chunks_exact(size * size).map(squared_distance).collect();
             widths.push(AtWidth { width, draws, distance: Estimate::root_mean(&squares) });
         }

@@ -83,10 +83,10 @@ impl Section for Kernel {
 
     fn finding(&self) -> String {
         format!(
-            "At infinite width an output has mean variance {}, and the top eigenvalue holds {} of it ({}).",
+            "Before it sees any answer, an infinitely wide network's output has variance {}, and one pattern across \
+             the examples accounts for {} of it.",
             short(self.mean_variance),
             percent(self.spectrum.first().copied().unwrap_or(0.0)),
-            self.path
         )
     }
 
@@ -97,7 +97,7 @@ impl Section for Kernel {
         Ok(html! {
             p {
                 "With infinitely many channels, each output of the network is a Gaussian process. Its kernel says how "
-                "alike the network finds two inputs before it has seen any answer."
+                "alike the network finds two inputs before it has seen any answer. It was computed on the " (self.path) "."
                 @if self.std_error > 0.0 { " It was sampled, with standard errors up to " (short(self.std_error)) "." }
             }
             div.figures {

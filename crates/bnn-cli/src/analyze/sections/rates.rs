@@ -1,6 +1,6 @@
 //! How unlikely each layer makes a kernel of another size.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use ldp_rate::{CurvePoint, RateOptions, trace_curves};
 use maud::{Markup, html};
 use serde::Serialize;
@@ -10,8 +10,6 @@ use crate::analyze::statistics::Estimate;
 use crate::report::{Plot, Scale, Section, figure, short};
 
 const RATIOS: [f64; 9] = [0.4, 0.55, 0.7, 0.85, 1.0, 1.2, 1.45, 1.7, 2.0];
-/// The most rows in a kernel whose rates fit into a few seconds.
-const MOST_ROWS: usize = 256;
 
 #[derive(Serialize)]
 pub struct Rates {
@@ -36,12 +34,10 @@ struct RatePoint {
 
 impl Rates {
     pub fn of(study: &Study) -> Result<Self> {
-        let sites = study.arch.stages().iter().map(|stage| stage.output().sites()).max().unwrap_or(1);
-        ensure!(sites <= MOST_ROWS, "with {sites} sites they take minutes; `bnn tail` computes one");
-        let inputs = study.few_inputs((MOST_ROWS / sites).min(2));
+        let inputs = study.few_inputs(study.budget.rate_inputs(&study.arch)?);
         let mut options = RateOptions::default();
         (options.seed, options.effort) = (study.session.seed, 0.5);
-        let curves = trace_curves(&study.arch, &inputs, &RATIOS, options, &study.session.progress("rates"))?;
+        let curves = trace_curves(&study.arch, &inputs, &RATIOS, options, &study.progress("rates"))?;
         let point = |point: CurvePoint| RatePoint {
             ratio: point.ratio,
             rate: Estimate { value: point.rate, std_error: point.std_error },
@@ -64,7 +60,10 @@ impl Section for Rates {
             return "No kernel of this network is random.".into();
         };
         let (ratio, rate) = (short(point.ratio), short(point.rate.value));
-        format!("Kernel {kernel} strays most easily: the chance of {ratio} times its trace falls as exp(−{rate} n).")
+        format!(
+            "Large strays are rare. Kernel {kernel} strays most easily: at width n, the chance that it is {ratio} times \
+             its usual size falls as exp(−{rate} n)."
+        )
     }
 
     fn render(&self) -> Result<Markup> {

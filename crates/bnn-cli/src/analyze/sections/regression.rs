@@ -86,7 +86,8 @@ impl Section for Regression {
 
     fn finding(&self) -> String {
         format!(
-            "The root mean square test error is {}; guessing the mean gives {}. The 95% intervals hold {} of the test targets.",
+            "On unseen examples the infinitely wide network is typically off by {} (root mean square); guessing the \
+             mean is off by {}. Its 95% intervals hold {} of the true values.",
             self.rmse,
             self.baseline_rmse,
             percent(self.coverage_95.value)

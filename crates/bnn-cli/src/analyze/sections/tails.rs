@@ -12,8 +12,8 @@ use maud::{Markup, html};
 use rand::RngExt;
 use serde::Serialize;
 
+use crate::analyze::Study;
 use crate::analyze::statistics::Estimate;
-use crate::analyze::{Study, budget};
 use crate::rates::ShownRate;
 use crate::report::{Plot, Scale, Section, figure, short, table};
 
@@ -62,16 +62,16 @@ impl Tails {
     pub fn of(study: &Study) -> Result<Self> {
         let Study { arch, session, .. } = study;
         ensure!(!arch.hidden_stages().is_empty(), "with no hidden stage, the kernel is not random");
-        let inputs = study.few_inputs(budget::tail_inputs(arch)?);
+        let inputs = study.few_inputs(study.budget.tail_inputs(arch)?);
         let limit: f64 = study.variances(0..inputs.count()).iter().sum();
         ensure!(limit > 0.0, "the kernel is 0 on the inputs picked for it");
         let mut options = RateOptions::default();
         (options.seed, options.effort) = (session.seed, EFFORT);
         let (trace, threshold) = (&BuiltinStatistic::Trace, (1.0 + EXCESS) * limit);
         let event = Event::new(trace, Side::Above, threshold);
-        let tails = tail_by_width(arch, &inputs, event, &WIDTHS, options, &session.progress("tails"))?;
+        let tails = tail_by_width(arch, &inputs, event, &WIDTHS, options, &study.progress("tails"))?;
         let tolerance = Tolerance::Relative(TOLERANCE);
-        let needed = width(arch, &inputs, trace, tolerance, PROBABILITY, options, &session.progress("width"))?;
+        let needed = width(arch, &inputs, trace, tolerance, PROBABILITY, options, &study.progress("width"))?;
 
         let mut doubts: Vec<String> = tails.iter().flat_map(|tail| tail.doubts.clone()).chain(needed.doubts).collect();
         doubts.sort();
@@ -105,13 +105,13 @@ impl Tails {
 /// log₁₀ of the share of simulated networks whose last kernel's trace reaches `threshold`, if enough of them do.
 fn count(study: &Study, inputs: &Inputs, width: usize, threshold: f64) -> Result<Option<Estimate>> {
     let arch = study.arch.with_width(width)?;
-    let (draws, size) = (budget::counted_draws(&arch, inputs.count()), arch.output().sites() * inputs.count());
+    let (draws, size) = (study.budget.counted_draws(&arch, inputs.count()), arch.output().sites() * inputs.count());
     if draws < FEWEST_HITS {
         return Ok(None);
     }
     let mut options = SimulationOptions::new(draws, stream(study.session.seed, "analyze tails", width as u64).random());
     options.keep_kernels = true;
-    let kernels = simulate(&arch, inputs, options, &study.session.progress(&format!("width {width}")))?.kernels;
+    let kernels = simulate(&arch, inputs, options, &study.progress(&format!("width {width}")))?.kernels;
     let reaches = |kernel: &&[f64]| linalg::trace(MatRef::from_row_major_slice(kernel, size, size)) >= threshold;
     let hits = kernels.chunks_exact(size * size).filter(reaches).count();
     let share = hits as f64 / draws as f64;
@@ -127,8 +127,8 @@ impl Section for Tails {
         let Needed { width, std_error, .. } = self.width_needed;
         let caveat = if self.doubts.is_empty() { "" } else { " These figures are in doubt: see the warnings." };
         format!(
-            "A width of {width} ± {std_error:.0} keeps the last kernel's trace within {:.0}% of its limit, except \
-             with probability {PROBABILITY:e}.{caveat}",
+            "A width of {width} ± {std_error:.0} keeps the size of the network's outputs (their total prior variance) \
+             within {:.0}% of its limit, except with probability {PROBABILITY:e}.{caveat}",
             100.0 * TOLERANCE
         )
     }

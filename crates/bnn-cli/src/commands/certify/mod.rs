@@ -5,10 +5,9 @@ mod needs;
 mod summary;
 
 use std::num::NonZeroU64;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
-use cnn_arch::Architecture;
 use pac_bayes::{Examples, Method, Optimiser, Request, Settings, certify};
 
 pub use self::limit::{ExactKernel, check_gp_prior, gp_settings};
@@ -17,7 +16,7 @@ pub use self::summary::{GuaranteeFields, terms};
 use super::bound::ConfidenceArgs;
 use super::posterior::check_classifier;
 use crate::certificate_file::CertificateFile;
-use crate::data::{Array, Labels};
+use crate::data::Labels;
 use crate::error::{Blame, refuse};
 use crate::files::OutputFile;
 use crate::flags::{ArchArgs, InputArgs, positive_count, positive_number};
@@ -29,6 +28,7 @@ const TRAINING: &str = "Training (sensitivity, optimized, and a learnt prior)";
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
+#[command(after_help = "Example:\n  bnn certify --method gp --arch net.toml --x data.csv --y label --out cert.json")]
 pub struct Args {
     #[command(flatten)]
     arch: ArchArgs,
@@ -143,12 +143,6 @@ impl Args {
         }
         Ok(request)
     }
-
-    fn read(&self, x: &Path, y: &Path, arch: &Architecture) -> Result<(Examples, Labels)> {
-        let inputs = self.input.read(x, arch)?;
-        let labels = Labels::from_array(&Array::read(y)?, inputs.count(), arch.output().channels)?;
-        Ok((Examples::new(arch, inputs, labels.classes.clone()).blame(x.display())?, labels))
-    }
 }
 
 pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
@@ -161,9 +155,20 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
         request.settings = gp_settings(&arch, request.settings)?;
     }
     request.start = args.weights.as_ref().map(|path| weights::read(path, &arch)).transpose()?;
-    let (examples, labels) = args.read(&args.x, &args.y, &arch)?;
-    let test = args.x_test.as_ref().zip(args.y_test.as_ref()).map(|(x, y)| args.read(x, y, &arch)).transpose()?;
-    let others = test.as_ref().map_or(0, |(test, _)| test.count());
+    let (mut reader, channels) = (args.input.reader(), arch.output().channels);
+    let (x, y) = reader.examples(&args.x, &args.y)?;
+    let inputs = args.input.fit(x, &arch)?;
+    let labels = Labels::from_array(&y, inputs.count(), channels)?;
+    let examples = Examples::new(&arch, inputs, labels.classes.clone()).blame(args.x.display())?;
+    let read_test = |(x, y): (&PathBuf, &PathBuf)| {
+        let (array, y) = reader.examples(x, y)?;
+        let inputs = args.input.fit(array, &arch)?;
+        // On a copy, so that the certificate owes nothing to the test data.
+        let test = labels.clone().read_test(&y, inputs.count(), channels)?;
+        Examples::new(&arch, inputs, test.classes).blame(x.display())
+    };
+    let test = args.x_test.as_ref().zip(args.y_test.as_ref()).map(read_test).transpose()?;
+    let others = test.as_ref().map_or(0, Examples::count);
     let job = Job { method: request.method, examples: examples.count(), others, prior_draws: request.prior_draws };
     job.require_memory(&arch, session)?;
 
@@ -172,11 +177,12 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
     drop(examples);
     // Saved first, so that a failure on the test data does not cost the certificate.
     if let Some(out) = out {
-        CertificateFile::new(&arch, args.input.divide_by, &labels, certified.certificate.clone())?.write(&out)?;
+        CertificateFile::new(&arch, args.input.divide_by, reader.columns(), &labels, certified.certificate.clone())?
+            .write(&out)?;
     }
-    let errors = test.map(|(test, _)| certified.certificate.test(&arch, &test, kernel, &progress).blame("--x-test"));
+    let errors = test.map(|test| certified.certificate.test(&arch, &test, kernel, &progress).blame("--x-test"));
     let unused_draws = args.draws.is_some() && certified.certificate.draws.is_none();
     let note = "--draws was not needed: this method computes its empirical error, with no Monte Carlo slack";
-    Ok(summary::outcome(&certified, labels.count, errors.transpose()?)?
+    Ok(summary::outcome(&certified, labels.count(), errors.transpose()?)?
         .with_warnings(unused_draws.then(|| note.into())))
 }

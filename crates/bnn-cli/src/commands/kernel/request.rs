@@ -94,8 +94,9 @@ impl RequestArgs {
         let Some(arch) = whole.truncated(layer) else {
             refuse!("--layer {layer}: the network has {stages} conv and dense stages; use 1 to {stages}");
         };
-        let rows = self.input.read(&self.x, &arch)?;
-        let columns = self.x2.as_ref().map(|path| self.input.read(path, &arch)).transpose()?;
+        let mut reader = self.input.reader();
+        let rows = self.input.fit(reader.inputs(&self.x)?, &arch)?;
+        let columns = self.x2.as_ref().map(|path| self.input.fit(reader.inputs(path)?, &arch)).transpose()?;
 
         let mut options = KernelOptions::default();
         options.precision = if self.precision == Float::F32 { Precision::F32 } else { Precision::F64 };
@@ -121,7 +122,7 @@ impl RequestArgs {
         }
         // Every field is named, so that a new flag cannot be forgotten here.
         let Self { arch, x, x2, input, layer, precision, simd, plain, tile_size } = self;
-        let (ArchArgs { arch, width }, InputArgs { divide_by }) = (arch, input);
+        let (ArchArgs { arch, width }, InputArgs { divide_by, format }) = (arch, input);
         let flags = [
             ("--arch=", Some(arch.into())),
             ("--width=", text(*width)),
@@ -134,6 +135,7 @@ impl RequestArgs {
             ("--plain", plain.then(OsString::new)),
             ("--tile-size=", text(*tile_size)),
         ];
-        flags.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?].into_iter().collect())).collect()
+        let words = flags.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?].into_iter().collect()));
+        words.chain(format.words()).collect()
     }
 }

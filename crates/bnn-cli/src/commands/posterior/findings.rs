@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::task::Task;
 use super::{Args, spelling};
-use crate::data::shape_text;
+use crate::data::{Label, shape_text};
 use crate::json;
 use crate::outcome::Outcome;
 
@@ -91,13 +91,16 @@ impl Findings {
         for (key, values) in arrays.into_iter().filter(|(_, values)| !values.is_empty()) {
             fields.insert(key.into(), json::nested(values, &task.shape));
         }
-        fields.extend(predicted.map(|labels| ("predicted".into(), labels.into())));
+        if let Some((predicted, labels)) = predicted.zip(task.labels.as_ref()) {
+            fields.insert("predicted".into(), json::to_value(&predicted)?);
+            fields.insert("classes".into(), json::to_value(&labels.coding)?);
+        }
         fields.extend(self.fields);
         Ok(Outcome::new(text, &fields)?.with_warnings(self.warnings))
     }
 
     /// The predicted labels, if the targets are labels. Scores them against the test labels, if there are any.
-    fn classify(&mut self, task: &Task) -> Result<Option<Vec<i64>>> {
+    fn classify(&mut self, task: &Task) -> Result<Option<Vec<Label>>> {
         let Some(labels) = &task.labels else { return Ok(None) };
         let layout = task.test_layout();
         let scores = if self.probability.is_empty() {
@@ -123,7 +126,7 @@ impl Findings {
         Ok(Some(classes.into_iter().map(|class| labels.label(class)).collect()))
     }
 
-    fn describe(&self, shape: &[usize], predicted: Option<&[i64]>) -> Result<String> {
+    fn describe(&self, shape: &[usize], predicted: Option<&[Label]>) -> Result<String> {
         let mut text = String::new();
         match self.converged {
             Some(true) => writeln!(text, "Converged.")?,

@@ -25,6 +25,9 @@ use crate::session::Session;
 const SAMPLING: &str = "Options of importance and smc";
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  \
+    bnn posterior --method gp --arch net.toml --x data.csv --y label --labels --x-test new.csv\n  \
+    bnn posterior --method smc --arch net.toml --x x.npy --y y.npy --x-test new.npy --noise-var 0.01")]
 pub struct Args {
     #[command(flatten)]
     arch: ArchArgs,

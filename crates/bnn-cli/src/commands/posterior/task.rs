@@ -1,14 +1,12 @@
 //! The network and the data, read and checked against each other.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 use bnn_posterior::{OutputLayout, class_targets};
 use cnn_arch::{Architecture, Inputs};
 use faer::Mat;
 
 use super::Args;
-use crate::data::{Array, Labels, Targets};
+use crate::data::{Labels, Targets};
 use crate::error::Blame;
 
 /// What every method conditions on, and predicts at.
@@ -27,10 +25,13 @@ pub struct Task {
 impl Task {
     pub fn read(args: &Args) -> Result<Self> {
         let arch = args.arch.load()?;
-        let (inputs, test_inputs) = (args.input.read(&args.x, &arch)?, args.input.read(&args.x_test, &arch)?);
-        let (array, training) = (Array::read(&args.y)?, layout(&arch, &inputs));
+        let mut reader = args.input.reader();
+        let (x, array) = reader.examples(&args.x, &args.y)?;
+        let (x_test, y_test) = reader.inputs_and(&args.x_test, args.y_test.as_deref())?;
+        let (inputs, test_inputs) = (args.input.fit(x, &arch)?, args.input.fit(x_test, &arch)?);
+        let training = layout(&arch, &inputs);
         let channels = training.channels;
-        let (targets, each, labels) = if args.reads_labels() {
+        let (targets, each, mut labels) = if args.reads_labels() {
             check_classifier(&arch).blame(if args.labels { "--labels" } else { "--likelihood" })?;
             let labels = Labels::from_array(&array, training.examples, channels)?;
             let each = if channels == 1 { Vec::new() } else { vec![channels] };
@@ -39,9 +40,9 @@ impl Task {
             let Targets { each, values } = Targets::from_array(array, training.examples, arch.output())?;
             (training.to_matrix(&values)?, each, None)
         };
-        let read_labels = |path: &PathBuf| Labels::from_array(&Array::read(path)?, test_inputs.count(), channels);
-        let test_labels = args.y_test.as_ref().map(read_labels).transpose()?;
-        let labels = labels.map(|labels| labels.coded_like(test_labels.as_ref()));
+        let test_labels =
+            labels.as_mut().zip(y_test).map(|(labels, y)| labels.read_test(&y, test_inputs.count(), channels));
+        let test_labels = test_labels.transpose()?;
         let shape = [&[test_inputs.count()], &each[..]].concat();
         Ok(Self { arch, inputs, test_inputs, targets, shape, labels, test_labels })
     }

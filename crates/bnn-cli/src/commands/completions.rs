@@ -1,0 +1,25 @@
+//! `bnn completions`: a script that teaches a shell the commands and their flags.
+
+use anyhow::Result;
+use clap::CommandFactory;
+use clap_complete::Shell;
+use serde_json::json;
+
+use crate::Cli;
+use crate::outcome::Outcome;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  bnn completions bash > ~/.local/share/bash-completion/completions/bnn\n  \
+                        bnn completions fish > ~/.config/fish/completions/bnn.fish")]
+pub struct Args {
+    /// The shell to write for
+    shell: Shell,
+}
+
+pub fn run(args: &Args) -> Result<Outcome> {
+    // Not straight to stdout, where a closed pipe would make the generator panic.
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut Cli::command(), "bnn", &mut script);
+    let script = String::from_utf8(script)?;
+    Outcome::new(&script, &json!({"script": script}))
+}

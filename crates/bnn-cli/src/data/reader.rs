@@ -1,0 +1,221 @@
+//! From what the user typed, `FILE` or `FILE:KEY`, to an array. A file's first bytes tell its format.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::array::{advice, listed, quoted};
+use super::element::Element;
+use super::folder::Folder;
+use super::table::{Table, Wanted};
+use super::{Array, FormatArgs, bytes, idx, npy, npz, picture, tensors};
+use crate::error::refuse;
+
+const FORMATS: &str = "expected .npy, .npz, IDX, safetensors, CSV or TSV, gzipped or not, or a folder of pictures";
+
+/// Reads one command's data.
+pub struct Reader<'a> {
+    format: &'a FormatArgs,
+    /// The names of the first inputs' columns. Later tables of inputs are matched to them.
+    columns: Vec<String>,
+}
+
+/// A file or a folder, and the part of it that was named.
+struct Source {
+    path: PathBuf,
+    key: Option<String>,
+}
+
+/// An opened source, from which parts can be taken.
+pub(super) enum Contents {
+    Npy(Vec<u8>),
+    Idx(Vec<u8>, Element),
+    Archive(Vec<u8>),
+    Tensors(Vec<u8>),
+    Table(Table),
+    Folder(Folder),
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(format: &'a FormatArgs) -> Self {
+        Self { format, columns: Vec::new() }
+    }
+
+    /// A reader that takes these columns from a table of inputs, as if it had read them before.
+    pub fn with_columns(self, columns: &[String]) -> Self {
+        Self { columns: columns.to_vec(), ..self }
+    }
+
+    /// The names of the inputs' columns, if they came from a table with a header.
+    pub fn columns(&self) -> &[String] {
+        &self.columns
+    }
+
+    /// Numbers that are neither inputs nor their answers, such as a kernel. `rows` are expected.
+    pub fn array(&self, typed: &Path, rows: usize) -> Result<Array> {
+        let source = Source::find(typed);
+        let array = source.open(self.format, Some(rows))?.take(&source, Wanted::Numbers, self.format)?;
+        array.require_numbers("save numbers").map(|()| array)
+    }
+
+    /// Inputs alone.
+    pub fn inputs(&mut self, x: &Path) -> Result<Array> {
+        let x = Source::find(x);
+        self.take_inputs(&x.open(self.format, None)?, &x, None)
+    }
+
+    /// Inputs, and their labels or targets. `y` may be the name of a column or an array in the file of `x`.
+    /// Columns that hold the answers are never among the inputs.
+    pub fn examples(&mut self, x: &Path, y: &Path) -> Result<(Array, Array)> {
+        let (x, mut answers) = (Source::find(x), Source::find(y));
+        let contents = x.open(self.format, None)?;
+        if !answers.path.exists() && contents.has_part_like(&y.to_string_lossy()) {
+            answers = Source { path: x.path.clone(), key: Some(y.to_string_lossy().into()) };
+        }
+        if answers.identity() != x.identity() {
+            let inputs = self.take_inputs(&contents, &x, None)?;
+            drop(contents);
+            let contents = answers.open(self.format, Some(inputs.rows()))?;
+            return Ok((inputs, contents.take(&answers, Wanted::Answers, self.format)?));
+        }
+        if matches!(contents, Contents::Table(_)) && answers.key.is_none() {
+            let name = answers.name();
+            refuse!("{name} holds both the inputs and the answers; name the answers' column, as in {name}:COLUMN");
+        }
+        let y = contents.take(&answers, Wanted::Answers, self.format)?;
+        Ok((self.take_inputs(&contents, &x, answers.key.as_deref())?, y))
+    }
+
+    /// [`Self::examples`], where the answers may be left out.
+    pub fn inputs_and(&mut self, x: &Path, y: Option<&Path>) -> Result<(Array, Option<Array>)> {
+        match y {
+            Some(y) => self.examples(x, y).map(|(x, y)| (x, Some(y))),
+            None => Ok((self.inputs(x)?, None)),
+        }
+    }
+
+    fn take_inputs(&mut self, contents: &Contents, x: &Source, answers: Option<&str>) -> Result<Array> {
+        let mut array = contents.take(x, Wanted::Inputs { like: &self.columns, answers }, self.format)?;
+        array.require_numbers("only labels may be words")?;
+        array.channels = array.channels.or(self.format.channels());
+        if self.columns.is_empty() {
+            self.columns = array.columns().to_vec();
+        }
+        Ok(array)
+    }
+}
+
+impl Source {
+    /// The longest start of `typed` that exists is the file, so both names and keys may hold colons.
+    fn find(typed: &Path) -> Self {
+        let text = typed.to_str().filter(|_| !typed.exists()).unwrap_or_default();
+        let mut splits = text.rmatch_indices(':').map(|(at, _)| (Path::new(&text[..at]), &text[at + 1..]));
+        match splits.find(|(path, _)| path.exists()) {
+            Some((path, key)) => Self { path: path.into(), key: Some(key.into()) },
+            None => Self { path: typed.into(), key: None },
+        }
+    }
+
+    fn name(&self) -> String {
+        self.path.display().to_string()
+    }
+
+    fn identity(&self) -> PathBuf {
+        fs::canonicalize(&self.path).unwrap_or_else(|_| self.path.clone())
+    }
+
+    fn open(&self, format: &FormatArgs, rows: Option<usize>) -> Result<Contents> {
+        let name = self.name();
+        if self.path.is_dir() {
+            return Folder::list(&self.path).map(Contents::Folder);
+        }
+        let bytes = bytes::read(&self.path, &name, |start| Format::of(start, &name).map(drop))?;
+        Contents::decode(bytes, &name, format, rows)
+    }
+}
+
+enum Format {
+    Npy,
+    Npz,
+    Idx(Element),
+    Tensors,
+    Text,
+}
+
+impl Format {
+    fn of(start: &[u8], name: &str) -> Result<Self> {
+        let is_marked = encoding_rs::Encoding::for_bom(start).is_some();
+        let is_binary = start.iter().take(1024).any(|byte| matches!(byte, 0..=8 | 14..=25));
+        Ok(match start {
+            [] => refuse!("{name}: the file is empty; {FORMATS}"),
+            _ if start.starts_with(npy::MAGIC) || npy::MAGIC.starts_with(start) => Self::Npy,
+            // Before those with shorter marks, which a header's length could imitate.
+            _ if tensors::recognises(start) => Self::Tensors,
+            [b'P', b'K', 3 | 5, ..] => Self::Npz,
+            _ if picture::recognises(start) => {
+                refuse!("{name}: this is one picture; name a folder that has a subfolder of pictures for each class")
+            }
+            _ => match idx::element(start) {
+                Some(element) => Self::Idx(element),
+                None if is_marked || !is_binary => Self::Text,
+                None => refuse!(
+                    "{name}: the format is unknown, or the file is damaged; {FORMATS}. Text in UTF-16 needs its \
+                     byte-order mark"
+                ),
+            },
+        })
+    }
+}
+
+impl Contents {
+    /// `rows` are expected, which tells a header of one word from a label.
+    pub(super) fn decode(bytes: Vec<u8>, name: &str, format: &FormatArgs, rows: Option<usize>) -> Result<Self> {
+        Ok(match Format::of(&bytes, name)? {
+            Format::Npy => Self::Npy(bytes),
+            Format::Idx(element) => Self::Idx(bytes, element),
+            Format::Npz => Self::Archive(bytes),
+            Format::Tensors => Self::Tensors(bytes),
+            Format::Text => Self::Table(Table::parse(&bytes::text(&bytes), name, format, rows)?),
+        })
+    }
+
+    /// Whether `typed`, which is no file, is more likely a part of this one than a mistyped path.
+    fn has_part_like(&self, typed: &str) -> bool {
+        let is_bare = !typed.contains(['.', '/', '\\']);
+        match self {
+            Self::Table(table) => is_bare || table.has_columns(typed),
+            Self::Archive(_) | Self::Tensors(_) => is_bare,
+            Self::Npy(_) | Self::Idx(..) | Self::Folder(_) => false,
+        }
+    }
+
+    fn take(&self, source: &Source, wanted: Wanted, format: &FormatArgs) -> Result<Array> {
+        self.part(&source.name(), source.key.as_deref(), wanted, format)
+    }
+
+    pub(super) fn part(&self, name: &str, key: Option<&str>, wanted: Wanted, format: &FormatArgs) -> Result<Array> {
+        match (self, key) {
+            (Self::Archive(bytes), _) => npz::read(bytes, key, name),
+            (Self::Tensors(bytes), _) => tensors::read(bytes, key, name),
+            (Self::Table(table), _) => table.select(key, wanted),
+            (_, Some(key)) => refuse!("{name} has no named parts; leave out {}", quoted(&format!(":{key}"))),
+            (Self::Npy(bytes), None) => npy::read(bytes, name),
+            (Self::Idx(bytes, element), None) => idx::read(bytes, *element, name),
+            (Self::Folder(folder), None) if matches!(wanted, Wanted::Answers) => folder.labels(),
+            (Self::Folder(folder), None) => folder.pictures(format.resize),
+        }
+    }
+}
+
+/// The one of a file's `keys` that the user asked for, or the only one.
+pub(super) fn choose_key(asked: Option<&str>, mut keys: Vec<&str>, name: &str) -> Result<String> {
+    keys.sort_unstable();
+    match (asked, &keys[..]) {
+        (_, []) => refuse!("{name}: the file holds no array; save it again"),
+        (Some(key), _) if keys.contains(&key) => Ok(key.into()),
+        (Some(key), _) => refuse!("{name} has no array {}; {}", quoted(key), advice(key, &keys)),
+        (None, [only]) => Ok((*only).into()),
+        (None, _) => refuse!("{name} holds several arrays: {}; name one, as in {name}:KEY", listed(&keys)),
+    }
+}
