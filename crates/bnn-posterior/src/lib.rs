@@ -1,18 +1,4 @@
-//! Posteriors of Bayesian convolutional networks.
-//!
-//! At infinite width the prior is a Gaussian process, and [`GpPosterior`] conditions it exactly on targets with
-//! [`Gaussian`] noise. [`Likelihood`] is the seam for other observation models.
-//!
-//! ```
-//! use bnn_posterior::{Gaussian, GpPosterior};
-//! use faer::mat;
-//!
-//! let (kernel, targets) = (mat![[1.0]], mat![[2.0]]);
-//! let posterior = GpPosterior::fit(kernel.as_ref(), targets.as_ref(), Gaussian::new(1.0)?)?;
-//! let prediction = posterior.predict(kernel.as_ref(), &[1.0])?;
-//! assert!((prediction.mean[(0, 0)] - 1.0).abs() < 1e-12 && (prediction.variance[0] - 0.5).abs() < 1e-12);
-//! # Ok::<(), bnn_posterior::PosteriorError>(())
-//! ```
+#![doc = include_str!("../README.md")]
 
 #[cfg(test)]
 mod calibration_tests;
@@ -29,6 +15,10 @@ mod psis;
 mod scores;
 mod smc;
 mod targets;
+
+// So that this crate can be the only dependency.
+pub use faer::{Mat, MatRef};
+pub use {cnn_arch, gp_kernel, ldp_rate};
 
 pub use error::PosteriorError;
 pub use gp::{GpPosterior, LeaveOneOut, Prediction};

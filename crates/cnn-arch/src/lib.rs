@@ -1,34 +1,4 @@
-//! Convolutional networks with Gaussian priors, described once.
-//!
-//! ```
-//! use cnn_arch::{Architecture, Batch, Inputs, Network};
-//!
-//! let arch = Architecture::from_toml(
-//!     r#"input = { channels = 1, shape = [4] }
-//!        layers = [
-//!          { type = "conv", channels = 8, kernel = 3 },
-//!          { type = "relu" },
-//!          { type = "flatten" },
-//!          { type = "dense", channels = 1 },
-//!        ]"#,
-//! )?;
-//! assert_eq!(arch.parameter_count(), 8 * 3 + 8 * 4);
-//!
-//! let inputs = Inputs::new(arch.input(), vec![0.5, -1.0, 2.0, 0.0])?;
-//! let weights: Vec<f64> = arch.draw_weights(&mut rand_chacha::ChaCha8Rng::from_seed([0; 32]));
-//! let mut network = Network::new(&arch);
-//! assert_eq!(network.forward(&weights, &Batch::new(&arch, &inputs)).len(), 1);
-//! # use rand::SeedableRng;
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
-//!
-//! An [`Architecture`] is a chain of [`Stage`]s. Each has a [`Block`], which turns one channel of the stage before it
-//! into feature vectors, and a Gaussian weight for each feature.
-//!
-//! # Layout
-//!
-//! One channel on P inputs is a vector with index `site * P + input`, which is also the index of a kernel.
-//! Several channels lie one after another.
+#![doc = include_str!("../README.md")]
 
 mod activation;
 mod architecture;
@@ -60,3 +30,8 @@ pub use network::{Batch, Network};
 pub use patches::{Axis, Grid, Padding, PatchExtractor, Patches, Window};
 pub use presets::{Preset, presets};
 pub use real::Real;
+
+/// A generator for [`Architecture::draw_weights`], for callers that have none of their own.
+pub fn seeded(seed: u64) -> impl rand::Rng {
+    support::stream(seed, "user", 0)
+}

@@ -1,18 +1,4 @@
-//! The Gaussian process that a convolutional network becomes at infinite width, and samples of finite networks.
-//!
-//! ```
-//! use cnn_arch::{Architecture, Inputs, Silent};
-//! use gp_kernel::{Kernel, KernelOptions};
-//!
-//! let arch = Architecture::preset("dense")?;
-//! let inputs = Inputs::new(arch.input(), (0..24).map(|i| f64::from(i).sin()).collect())?;
-//! let kernel = Kernel::new(&arch, KernelOptions::default())?.matrix(&inputs, &Silent)?;
-//! assert_eq!(kernel.values.shape(), (3, 3));
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
-//!
-//! A kernel with N sites on P inputs is an N·P × N·P matrix with index `site * P + input`.
-//! [`Kernel`] picks the tuned SIMD path when it covers the network, and the plain recursion otherwise.
+#![doc = include_str!("../README.md")]
 
 mod error;
 mod kernel;
@@ -21,6 +7,9 @@ mod plain;
 mod simulate;
 mod tiles;
 mod tuned;
+
+// So that this crate can be the only dependency.
+pub use cnn_arch;
 
 pub use error::KernelError;
 pub use faer::{Mat, MatRef};

@@ -1,21 +1,4 @@
-//! Large deviations of a finite network's kernels: rates, tail probabilities and the width that a network needs.
-//!
-//! ```
-//! use cnn_arch::{Architecture, Inputs, Silent};
-//! use ldp_rate::{BuiltinStatistic, Event, RateOptions, Side, tail};
-//!
-//! let arch = Architecture::preset("dense")?;
-//! let inputs = Inputs::new(arch.input(), vec![1.0; 8])?;
-//! // The output's variance is 2 at infinite width. How likely is 10 or more at width 64?
-//! let event = Event::new(&BuiltinStatistic::Trace, Side::Above, 10.0);
-//! let found = tail(&arch, &inputs, event, RateOptions::default(), &Silent)?;
-//! assert!(found.doubts.is_empty() && found.log10_probability < -4.0);
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
-//!
-//! At width n, a layer turns the kernel Q₁ into Q₂ with probability about exp(−n·α·I), where
-//! I(Q₂ | Q₁) = sup_T tr(T Q₂) − ln E exp tr(T G(z)) for z ~ N(0, Q₁). T is called the *tilt*. An event of the last
-//! kernel has the rate of the cheapest *path* of kernels that leads to it.
+#![doc = include_str!("../README.md")]
 
 mod curve;
 mod error;
@@ -34,6 +17,10 @@ mod result;
 mod scalar_cumulant;
 mod statistic;
 mod tail;
+
+// So that this crate can be the only dependency.
+pub use cnn_arch;
+pub use faer::{Mat, MatRef};
 
 pub use curve::{CurvePoint, trace_curves};
 pub use error::RateError;

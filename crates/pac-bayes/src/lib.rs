@@ -1,20 +1,4 @@
-//! PAC-Bayes bounds, and certificates for stochastic classifiers.
-//!
-//! With probability 1 − δ over m independent examples, every posterior Q has a true error e with
-//! kl(ê ‖ e) ≤ (KL(Q‖P) + ln(ξ(m)/δ)) / m, where ê is its error on those examples and the prior P never saw them.
-//!
-//! - [`Bound`] inverts that inequality for given figures, rounding up.
-//! - [`Guarantee`] does so for a whole run, and accounts for every share of δ.
-//! - [`certify_gp`] finds a good Q over an infinite-width network, from its kernel matrix.
-//! - [`certify_sampled`] certifies any [`StochasticClassifier`] by drawing from it.
-//!
-//! ```
-//! use pac_bayes::{Bound, BoundForm, Delta};
-//!
-//! let bound = Bound::new(0.02, 50.0, 10_000, Delta::try_from(0.05)?, BoundForm::Maurer)?;
-//! assert!(0.038_998 < bound.value && bound.value < 0.038_999);
-//! # Ok::<(), pac_bayes::CertifyError>(())
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod bound;
 mod certificate;
@@ -29,6 +13,10 @@ mod prices;
 mod sampled;
 mod train;
 mod weights;
+
+// So that this crate can be the only dependency.
+pub use cnn_arch;
+pub use faer::{Mat, MatRef};
 
 pub use bound::{Bound, BoundForm, Delta};
 pub use certificate::{
