@@ -1,9 +1,14 @@
 //! Chores of the workspace, run as `cargo xtask`.
 
 mod bench;
+mod docs;
+mod package;
 mod problem;
+mod python;
+mod report;
 mod reproduce;
 mod slurm;
+mod table;
 
 use std::path::{Path, PathBuf};
 
@@ -17,6 +22,12 @@ use xshell::{Shell, cmd};
 enum Task {
     /// Measure the release binary against its peers; with no name, print the kernel table and list the others
     Bench(bench::Args),
+    /// Build the API docs, run the commands in the README and docs/, and check the links
+    Docs(docs::Args),
+    /// Package the crates, and use them from outside the workspace as a newcomer would
+    Package,
+    /// Open reports in headless Chromium, check them, and save screenshots under target/reports
+    Report(report::Args),
     /// Start a one-node Slurm, run `bnn slurm` on it with one task killed, and stop it (needs root)
     Slurm(slurm::Args),
     /// Redraw the experiment of Langford and Caruana (2002) under docs/
@@ -29,6 +40,9 @@ fn main() -> Result<()> {
     shell.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("xtask lies inside the workspace")?);
     match task {
         Task::Bench(args) => bench::run(&shell, args),
+        Task::Docs(args) => docs::run(&shell, args),
+        Task::Package => package::run(&shell),
+        Task::Report(args) => report::run(&shell, args),
         Task::Slurm(args) => slurm::run(&shell, args),
         Task::Reproduce(args) => reproduce::run(&shell, &args),
     }
@@ -41,7 +55,11 @@ fn release_binary(shell: &Shell, given: Option<PathBuf>) -> Result<(PathBuf, Pat
     if given.is_none() {
         cmd!(shell, "cargo build --release --package bnn-cli").run()?;
     }
-    let metadata: Value = serde_json::from_str(&cmd!(shell, "cargo metadata --no-deps --format-version 1").read()?)?;
-    let target = PathBuf::from(metadata["target_directory"].as_str().context("cargo names no target folder")?);
+    let target = target_folder(shell)?;
     Ok((given.unwrap_or_else(|| target.join("release/bnn")), target))
+}
+
+fn target_folder(shell: &Shell) -> Result<PathBuf> {
+    let metadata: Value = serde_json::from_str(&cmd!(shell, "cargo metadata --no-deps --format-version 1").read()?)?;
+    Ok(metadata["target_directory"].as_str().context("cargo names no target folder")?.into())
 }

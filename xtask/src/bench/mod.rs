@@ -1,5 +1,6 @@
 //! Benchmarks of the whole program, one module each. Every one prints a Markdown table.
 
+mod analyze;
 mod certificates;
 mod coverage;
 mod fashion_kernels;
@@ -38,6 +39,8 @@ enum Benchmark {
     FashionKernels(fashion_kernels::Args),
     /// Accuracy and time of rates, tails and widths, against independent truths
     Rate(rate::Args),
+    /// Time and memory of `bnn analyze` against its --time-budget
+    Analyze(analyze::Args),
     /// Tightness, time and memory of certificates
     Certificates(certificates::Args),
     /// Effective samples per CPU-second of smc, against NumPyro's NUTS
@@ -74,6 +77,7 @@ pub fn run(shell: &Shell, args: Args) -> Result<()> {
         Benchmark::Scaling(args) => scaling::run(&bench, &args),
         Benchmark::Coverage(args) => coverage::run(&bench, &args),
         Benchmark::FashionKernels(args) => fashion_kernels::run(&bench, &args),
+        Benchmark::Analyze(args) => analyze::run(&bench, &args),
         Benchmark::Rate(args) => rate::run(&bench, &args),
         Benchmark::Certificates(args) => certificates::run(&bench, &args),
         Benchmark::Posterior(args) => posterior::run(&bench, &args),

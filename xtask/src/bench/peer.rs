@@ -2,8 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use xshell::cmd;
+use anyhow::Result;
 
 use super::Bench;
 
@@ -20,13 +19,6 @@ print(json.dumps(result | times | {'bytes': peak}))
 
 /// The interpreter of `target/peers/NAME`, holding the packages pinned in `benches/peers/NAME.txt`.
 pub fn python(bench: &Bench, name: &str) -> Result<PathBuf> {
-    let shell = bench.shell;
-    let environment = bench.target.join("peers").join(name);
-    let python = environment.join("bin/python");
-    if !python.exists() {
-        cmd!(shell, "python3.11 -m venv {environment}").run().context("the peers' pinned packages need Python 3.11")?;
-    }
-    // Quick and offline when the pins are met, and it completes an install that was interrupted.
-    cmd!(shell, "{python} -m pip install --quiet --disable-pip-version-check -r benches/peers/{name}.txt").run()?;
-    Ok(python)
+    let packages = format!("benches/peers/{name}.txt");
+    crate::python::environment(bench.shell, "python3.11", &bench.target.join("peers").join(name), &packages)
 }

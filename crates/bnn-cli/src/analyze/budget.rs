@@ -4,7 +4,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use cnn_arch::{Architecture, Stage};
 use gp_kernel::Kernel;
 
@@ -15,16 +15,19 @@ use crate::memory;
 
 /// The budget when none is given. The work below is for this many seconds, and shrinks in proportion for fewer.
 const USUAL_SECONDS: f64 = 60.0;
-/// The share of the time for the kernel, the predictions and the certificate.
-const MAIN_SHARE: f64 = 0.55;
+/// The share of the budget that is planned for, and the least share for the kernel, predictions and certificate.
+const PLANNED_SHARE: f64 = 0.85;
+const MAIN_SHARE: f64 = 0.25;
+/// What the sections on finite networks take together, apart from the tails.
+const FINITE_SECONDS: f64 = 12.0;
 /// No budget is so small that the examples get less than this.
 const LEAST_SECONDS: f64 = 0.02;
 /// Seconds for each unit of [`Kernel::work_per_pair`], and for each value that is read.
-const KERNEL_PACE: f64 = 0.8e-9;
+const KERNEL_PACE: f64 = 0.45e-9;
 const READING_PACE: f64 = 2.5e-8;
 /// For m rows: seconds over m³ for one eigendecomposition, and over m² × outputs for tuning a certificate.
-const EIGEN_PACE: f64 = 5e-10;
-const TUNING_PACE: f64 = 4e-7;
+const EIGEN_PACE: f64 = 6e-10;
+const TUNING_PACE: f64 = 1.7e-7;
 /// The peak memory in kernels: the kernel itself, and the certificate's matrices on the training examples.
 pub const KERNEL_COPIES: f64 = 7.0;
 /// The floating-point operations for the networks of one width.
@@ -37,8 +40,10 @@ const COUNTED_ENTRIES: usize = 10_000_000;
 /// For rates, the most rows in a kernel.
 const RATE_ROWS: f64 = 256.0;
 /// For tail probabilities, the most rows in all the hidden stages' kernels together, and the most such stages.
-const TAIL_ROWS: f64 = 200.0;
+const TAIL_ROWS: usize = 200;
 const TAIL_DEPTH: usize = 6;
+/// The share of the budget that they may take.
+const TAIL_SHARE: f64 = 0.4;
 /// The widths at which the posterior is sampled, and the multiply-adds for one gradient at each of them, in all.
 /// A run takes some thousands of gradients.
 const SAMPLED_WIDTHS: [usize; 4] = [4, 12, 36, 108];
@@ -82,7 +87,7 @@ impl Budget {
         let seconds = |count: usize| {
             let (pairs, rows) = (0.5 * (count as f64).powi(2), 0.8 * count as f64 * sites);
             let eigen = EIGEN_PACE * rows.powi(3);
-            let certificate = if is_certified { eigen + TUNING_PACE * rows * rows * outputs } else { 0.0 };
+            let certificate = if is_certified { eigen + TUNING_PACE * rows * rows * (outputs + 2.0) } else { 0.0 };
             KERNEL_PACE * kernel.work_per_pair() * pairs + eigen + certificate
         };
         if seconds(MIN_EXAMPLES) > self.seconds.max(1.0) {
@@ -93,7 +98,9 @@ impl Budget {
             );
         }
         let reading = READING_PACE * data.inputs.values().len() as f64;
-        let allowed = MAIN_SHARE * (self.seconds - reading).max(0.25 * self.seconds);
+        let tails = self.tail_inputs(&data.arch).map_or(0.0, |inputs| tail_seconds(inputs * tail_rows(&data.arch)));
+        let others = reading + tails + self.scale() * FINITE_SECONDS;
+        let allowed = (PLANNED_SHARE * self.seconds - others).max(MAIN_SHARE * self.seconds);
         // In round thousands, so that the count does not follow every change in the free memory.
         let by_memory = ((0.5 * memory::available() / (8.0 * KERNEL_COPIES)).sqrt() / sites) as usize;
         let by_memory = if by_memory > 1000 { by_memory / 1000 * 1000 } else { by_memory };
@@ -126,15 +133,16 @@ impl Budget {
 
     /// The same for tail probabilities.
     pub fn tail_inputs(self, arch: &Architecture) -> Result<usize> {
-        let rows: usize = arch.hidden_stages().iter().map(|stage| stage.output().sites()).sum::<usize>();
-        let (rows, most) = (rows.max(arch.output().sites()), (TAIL_ROWS * self.scale()) as usize);
+        let (rows, depth) = (tail_rows(arch), arch.hidden_stages().len());
         ensure!(
-            rows <= most && arch.hidden_stages().len() <= TAIL_DEPTH,
-            "there is time for {TAIL_DEPTH} hidden stages with {most} sites in all, and this network has {} with \
-             {rows}; use `bnn tail` and `bnn width`",
-            arch.hidden_stages().len()
+            rows <= TAIL_ROWS && depth <= TAIL_DEPTH,
+            "it takes up to {TAIL_DEPTH} hidden stages with {TAIL_ROWS} sites in all, and this network has {depth} \
+             with {rows}; use `bnn tail` and `bnn width`"
         );
-        Ok((most / rows).min(2))
+        let fits =
+            |inputs: &usize| inputs * rows <= TAIL_ROWS && tail_seconds(inputs * rows) <= TAIL_SHARE * self.seconds;
+        let needed = (tail_seconds(rows) / TAIL_SHARE).ceil();
+        [2, 1].into_iter().find(fits).with_context(|| format!("it needs a --time-budget of {needed} or more"))
     }
 
     /// The network at each width whose posterior on this many inputs there is time to sample.
@@ -150,10 +158,19 @@ impl Budget {
         }
         ensure!(
             networks.len() >= 2,
-            "sampling this network's posterior at two widths takes too long; `bnn posterior --method smc` does it at one"
+            "sampling this network's posterior at two widths takes too long for the budget; `bnn posterior --method smc` does it at one"
         );
         Ok(networks)
     }
+}
+
+/// The rows of all the hidden kernels together, on one input.
+fn tail_rows(arch: &Architecture) -> usize {
+    arch.hidden_stages().iter().map(|stage| stage.output().sites()).sum::<usize>().max(arch.output().sites())
+}
+
+fn tail_seconds(rows: usize) -> f64 {
+    10.0 + 33.0 * (rows as f64 / TAIL_ROWS as f64).powi(2)
 }
 
 fn work_per_gradient(arch: &Architecture, inputs: f64) -> f64 {

@@ -4,6 +4,7 @@ use cnn_arch::Shape;
 
 /// The most sites of a hidden stage, so that every section of the report can afford the network.
 const MOST_SITES: usize = 100;
+const LONGEST_SIDE: usize = 80;
 /// Larger inputs are averaged down first, so that the first mask stays small.
 const MOST_STRIDE: usize = 4;
 
@@ -16,7 +17,7 @@ pub fn design(input: &Shape, outputs: usize) -> String {
         layers.extend([hidden.into(), relu(), hidden.into(), relu()]);
     } else {
         let axes = input.spatial.len() as u32;
-        let side = (1..=MOST_SITES).take_while(|side| side.saturating_pow(axes) <= MOST_SITES).count();
+        let side = (1..=LONGEST_SIDE).take_while(|side| side.saturating_pow(axes) <= MOST_SITES).count();
         let per_axis =
             |lengths: &[usize], size: &dyn Fn(usize) -> usize| lengths.iter().map(|&n| size(n)).collect::<Vec<_>>();
         let shrink = |n: usize| n.div_ceil(MOST_STRIDE * side);
@@ -30,11 +31,12 @@ pub fn design(input: &Shape, outputs: usize) -> String {
         };
         let shrunk = per_axis(&input.spatial, &|n| n.div_ceil(shrink(n)));
         let hidden = per_axis(&shrunk, &|n| n.div_ceil(stride(n)));
-        if shrunk != input.spatial {
-            layers.push(pool(per_axis(&input.spatial, &shrink)));
-        }
-        layers.extend([conv(&shrunk), relu(), conv(&hidden), relu()]);
-        layers.extend([pool(per_axis(&hidden, &|n| if n < 6 { 1 } else { 2 })), r#"type = "flatten""#.into()]);
+        let window = |n: usize| if n < 6 { 1 } else { 2 };
+        let pooled = per_axis(&hidden, &|n| n.div_ceil(window(n)));
+        layers.extend((shrunk != input.spatial).then(|| pool(per_axis(&input.spatial, &shrink))));
+        layers.extend([conv(&shrunk), relu()]);
+        layers.extend((pooled != hidden).then(|| pool(per_axis(&hidden, &window))));
+        layers.extend([conv(&pooled), relu(), r#"type = "flatten""#.into()]);
     }
     layers.push(format!(r#"type = "dense", channels = {outputs}, weight_var = 2.0, bias_var = 0.1"#));
     let layers: String = layers.iter().map(|layer| format!("  {{ {layer} }},\n")).collect();

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use unicode_normalization::UnicodeNormalization;
 
 use super::Channels;
 use crate::error::refuse;
@@ -53,9 +54,11 @@ impl Array {
 
     /// An array that has one of `cells` for each value.
     pub fn of_words(name: &str, shape: Vec<usize>, cells: &[impl AsRef<str>]) -> Result<Self> {
-        let words: Vec<&str> = cells.iter().map(AsRef::as_ref).collect::<BTreeSet<_>>().into_iter().collect();
-        let values = cells.iter().map(|cell| words.partition_point(|word| *word < cell.as_ref()) as f64).collect();
-        Ok(Self { words: words.into_iter().map(String::from).collect(), ..Self::new(name, shape, values)? })
+        // An accent can be one character or two, and macOS names its folders with two.
+        let cells: Vec<String> = cells.iter().map(|cell| cell.as_ref().nfc().collect()).collect();
+        let words: Vec<String> = cells.iter().collect::<BTreeSet<_>>().into_iter().cloned().collect();
+        let values = cells.iter().map(|cell| words.partition_point(|word| word < cell) as f64).collect();
+        Ok(Self { words, ..Self::new(name, shape, values)? })
     }
 
     /// Refuses an array of words. `fix` says what to do about them.

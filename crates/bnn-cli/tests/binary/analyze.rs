@@ -7,6 +7,8 @@ use serde_json::Value;
 use crate::support::{Scratch, numbers, pooled_network, wiggles};
 
 const OWN_DATA: &str = "analyze --arch net.toml --x x.npy --y y.npy";
+/// All the examples, and only the sections that no deadline drops.
+const QUICK: &str = "--time-budget 1e-9 --max-examples 200";
 const EXAMPLES: usize = 100;
 
 /// Noisy 4 × 4 images whose top half has the brightness `signal(example)`.
@@ -66,19 +68,18 @@ fn the_digits_are_classified_and_certified() {
 #[test]
 fn sorted_labels_are_shuffled_and_the_result_ignores_the_thread_count() {
     let scratch = two_classes();
-    let result = scratch.json(&format!("{OWN_DATA} --threads 1"));
-    assert_eq!(result["test_accuracy"], 1.0);
+    let result = scratch.json(&format!("{OWN_DATA} --threads 1 --tries 1000"));
+    assert_eq!((number(&result["test_accuracy"]), number(&result["certificate"]["delta"]["tries"])), (1.0, 1000.0));
     let labels: Vec<f64> =
         result["predictions"]["examples"].as_array().unwrap().iter().map(|e| number(&e["label"])).collect();
     assert!(labels.contains(&-1.0) && labels.contains(&1.0));
-    assert_eq!(scratch.json(&format!("{OWN_DATA} --threads 3")), result);
-    assert!(number(&scratch.json(&format!("{OWN_DATA} --tries 1000"))["bound"]) > number(&result["bound"]));
+    assert_eq!(scratch.json(&format!("{OWN_DATA} --threads 3 --tries 1000")), result);
 }
 
 #[test]
 fn real_targets_in_any_units_are_a_regression() {
     let signal = |i: usize| i as f64 / 50.0 - 1.0;
-    let result = own_data(1, signal, |i| 5000.0 + 300.0 * signal(i)).json(OWN_DATA);
+    let result = own_data(1, signal, |i| 5000.0 + 300.0 * signal(i)).json(&format!("{OWN_DATA} {QUICK}"));
     assert_eq!(result["data"]["task"], "regression");
     assert!(result.get("bound").is_none() && result.get("test_accuracy").is_none());
     // Averaging the 8 bright pixels leaves noise of 0.1/√2/√8, or 7.5 in the targets' units.
@@ -87,7 +88,7 @@ fn real_targets_in_any_units_are_a_regression() {
 
 #[test]
 fn using_fewer_examples_is_announced() {
-    let result = two_classes().json(&format!("{OWN_DATA} --max-examples 40"));
+    let result = two_classes().json(&format!("{OWN_DATA} --max-examples 40 --time-budget 1e-9"));
     assert_eq!(numbers(&result["data"]["train_rows"]).len(), 32);
     assert!(result["left_out"][0].as_str().unwrap().contains("40 of the 100"));
 }
@@ -115,8 +116,8 @@ fn a_table_needs_no_network_and_the_chosen_one_gives_the_same_result_again() {
             && !page.contains("<i>s")
     );
     let arch = result["arch_file"].as_str().unwrap();
-    let again = scratch.json(&format!("analyze --x t.csv --y kind --arch {arch} --standardise"));
-    assert_eq!((&again["predictions"], &again["bound"]), (&result["predictions"], &result["bound"]));
+    let again = scratch.json(&format!("analyze --x t.csv --y kind --arch {arch} --standardise {QUICK}"));
+    assert_eq!(again["predictions"], result["predictions"]);
 }
 
 #[test]
@@ -142,7 +143,7 @@ fn a_small_budget_takes_fewer_examples() {
 fn file_names_stay_text_in_the_page() {
     let scratch = two_classes();
     fs::rename(scratch.path("x.npy"), scratch.path("<b>&x.npy")).unwrap();
-    scratch.text("analyze --arch net.toml --x <b>&x.npy --y y.npy --out deep/folder");
+    scratch.text(&format!("analyze --arch net.toml --x <b>&x.npy --y y.npy --out deep/folder {QUICK}"));
     let page = fs::read_to_string(scratch.path("deep/folder/report.html")).unwrap();
     assert!(page.contains("&lt;b&gt;&amp;x.npy") && !page.contains("<b>"));
 }

@@ -124,11 +124,6 @@ impl<'a> Top<'a> {
     /// Whether this row has a name, and no number, over every column.
     fn is_names(&self, index: usize) -> bool {
         let row = &self.rows[index];
-        let is_name = |cell: &str| {
-            !is_missing(cell)
-                && cell.parse::<f64>().is_err()
-                && !cell.starts_with(|c: char| c.is_ascii_digit() || c == '#')
-        };
         let has_index = row.cell(0).is_empty() && self.has_index_below(index);
         row.numbers() == 0
             && (1..self.width).all(|j| !self.is_used[j] || !row.cell(j).is_empty())
@@ -151,7 +146,10 @@ impl<'a> Top<'a> {
                     let mut cells = self.rows[index].cells.iter().filter(|cell| !cell.is_empty());
                     cells.all(|cell| !cell.starts_with(['(', '[', '-', '=']) && seen.insert(cell))
                 };
-                return Ok((index..self.end_of_names(index)).rfind(is_plain).or(Some(index)));
+                return Ok((index..self.end_of_names(index))
+                    .filter(|&i| self.is_names(i) || self.lacks_index(i))
+                    .rfind(is_plain)
+                    .or(Some(index)));
             }
             if self.numbers_the_columns(index)? {
                 return Ok(Some(index));
@@ -208,7 +206,12 @@ impl<'a> Top<'a> {
 
     /// The first row after the header that is not words alone.
     fn end_of_names(&self, header: usize) -> usize {
-        let is_words = |&index: &usize| self.is_numeric.contains(&true) && self.is_names(index);
+        let is_units = |row: &Record| {
+            row.numbers() == 0
+                && (0..self.width)
+                    .all(|j| if self.is_numeric[j] { is_name(row.cell(j)) } else { row.cell(j).is_empty() })
+        };
+        let is_words = |&i: &usize| self.is_numeric.contains(&true) && (self.is_names(i) || is_units(&self.rows[i]));
         header + 1 + (header + 1..self.rows.len()).take_while(is_words).count()
     }
 
@@ -253,4 +256,9 @@ impl<'a> Top<'a> {
             .filter(is_header)
             .map_or_else(Vec::new, |record| record.cells[..self.width].iter().map(|cell| cell.to_string()).collect())
     }
+}
+
+/// Whether a cell over numbers is a word, and not a missing or a damaged number.
+fn is_name(cell: &str) -> bool {
+    !is_missing(cell) && cell.parse::<f64>().is_err() && !cell.starts_with(|c: char| c.is_ascii_digit() || c == '#')
 }

@@ -148,15 +148,18 @@ impl Table {
         if like.is_empty() || self.names.is_empty() || columns.iter().map(|&j| &self.names[j]).eq(like) {
             return Ok(columns);
         }
-        let places: HashMap<&str, usize> = columns.iter().map(|&j| (self.names[j].as_str(), j)).collect();
-        let found: Vec<usize> = like.iter().filter_map(|name| places.get(name.as_str()).copied()).collect();
+        // Case counts only if it tells two names apart.
+        let folds = like.iter().map(|name| name.to_lowercase()).collect::<HashSet<_>>().len() == like.len();
+        let key = |name: &String| if folds { name.to_lowercase() } else { name.clone() };
+        let places: HashMap<String, usize> = columns.iter().map(|&j| (key(&self.names[j]), j)).collect();
+        let found: Vec<usize> = like.iter().filter_map(|name| places.get(&key(name)).copied()).collect();
         if found.is_empty() && columns.len() == like.len() {
             notes::add(format!(
                 "{name}: its columns are named unlike those of the first inputs, and are taken in order"
             ));
             return Ok(columns);
         }
-        if let Some(lost) = like.iter().find(|name| !places.contains_key(name.as_str())) {
+        if let Some(lost) = like.iter().find(|name| !places.contains_key(&key(name))) {
             refuse!(
                 "{name} has no column {}, which the first inputs have; {}",
                 quoted(lost),

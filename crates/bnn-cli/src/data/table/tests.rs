@@ -58,6 +58,7 @@ fn every_way_of_saving_gives_the_clean_table() {
         format!("Pets, as measured in 2024\nRows,3\n\n{CLEAN}"),
         format!("Pets;;\n;;\n{german}"),
         format!("sep=;\n{german}"),
+        CLEAN.replace("kind\n", "kind\ncm,kg,\n"),
         CLEAN.replace("kind\n", "kind\n(cm),(cm),(name)\n"),
         each_line(|_, line| format!("\"{}\"", line.replace(',', "\", \""))),
         each_line(|_, line| format!("\"{}\"", line.replace(',', "\",\"").replace('.', ","))),
@@ -110,6 +111,7 @@ fn a_header_is_told_from_data() {
     }
     assert_eq!(read("0\n1\n0\n", None, Wanted::Answers, "", Some(3)).unwrap().values, [0.0, 1.0, 0.0]);
     assert_eq!(read("0\n1.0\n0.5\n", None, Wanted::Answers, "", Some(2)).unwrap().values, [1.0, 0.5]);
+    assert_eq!(read("é\ne\u{301}\n", None, Wanted::Answers, "", Some(2)).unwrap().words, ["é"]);
     // One label too many must not be taken for a header, which would shift them all.
     assert_eq!(read("cat\ndog\ncat\ndog\n", None, Wanted::Answers, "", Some(3)).unwrap().rows(), 4);
 }
@@ -157,7 +159,7 @@ fn columns_are_picked_by_name_number_or_range_and_follow_earlier_inputs() {
     }
     let like =
         |names: [&str; 2]| read(file, None, Wanted::Inputs { like: &names.map(String::from), answers: None }, "", None);
-    assert_eq!(like(["d", "b"]).unwrap().values, [4.0, 2.0]);
+    assert_eq!(like(["D", "b"]).unwrap().values, [4.0, 2.0]);
     assert!(like(["d", "e"]).unwrap_err().to_string().contains("no column \"e\""));
     assert!(read(CLEAN, Some("knd"), ALL, "", None).unwrap_err().to_string().contains("did you mean \"kind\""));
 }
