@@ -70,7 +70,7 @@ pub fn run(shell: &Shell, args: Args) -> Result<()> {
     }
     if args.picture {
         browser.shoot(
-            &frame(shell, "digits", 900, "#predictions .figures")?,
+            &frame(shell, "digits", 900, "#finite_posterior .figures")?,
             [900, 420],
             &root.join("docs/report.png"),
         )?;

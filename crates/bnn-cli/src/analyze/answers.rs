@@ -34,6 +34,8 @@ pub enum Answers {
 impl Answers {
     /// For a network that is given. With no `task`, `y` holds labels if it can, or if it cannot hold targets.
     pub fn for_output(y: Array, examples: usize, output: &Shape, task: Option<Task>) -> Result<Self> {
+        let fits = y.shape.get(1) == Some(&output.channels.max(2)) && output.sites() == 1;
+        let y = if fits { without_one_hot(y, task)? } else { y };
         let (labels, name) = (Labels::from_array(&y, examples, output.channels), &y.name);
         let renumbered = || Labels::distinct(&y, examples).ok().filter(|found| found.count() == output.channels.max(2));
         let labels = labels.or_else(|error| renumbered().ok_or(error));
@@ -56,13 +58,11 @@ impl Answers {
     }
 
     /// Where the network is still to be chosen.
-    pub fn infer(mut y: Array, examples: usize, task: Option<Task>) -> Result<Self> {
+    pub fn infer(y: Array, examples: usize, task: Option<Task>) -> Result<Self> {
         let (name, each) = (y.name.clone(), y.values.len() / y.rows());
-        if let Some(classes) = one_hot(&y).filter(|_| task != Some(Task::Regression)) {
-            notes::add(format!("{name}: its rows are read as one-hot labels; --task regression reads them as targets"));
-            y = Array::new(&name, vec![y.rows()], classes)?;
-        } else if task.is_none() && y.words.is_empty() && each == 1 && y.values.iter().all(|value| value.fract() == 0.0)
-        {
+        let mut y = without_one_hot(y, task)?;
+        let was_one_hot = each > 1 && y.values.len() == y.rows();
+        if task.is_none() && y.words.is_empty() && each == 1 && y.values.iter().all(|value| value.fract() == 0.0) {
             let (read_as, other) = if looks_like_classes(&y.values) {
                 ("class labels", "regression")
             } else {
@@ -70,7 +70,8 @@ impl Answers {
             };
             notes::add(format!("{name}: its whole numbers are read as {read_as}; --task {other} overrules that"));
         }
-        let seems_labels = !y.words.is_empty() || y.values.len() == y.rows() && looks_like_classes(&y.values);
+        let seems_labels =
+            was_one_hot || !y.words.is_empty() || y.values.len() == y.rows() && looks_like_classes(&y.values);
         if task.map_or(!seems_labels, |task| task == Task::Regression) {
             y.shape = vec![y.rows(), each];
             return Targets::from_array(y, examples, &Shape::new(each, &[])).map(Self::Targets);
@@ -116,6 +117,13 @@ fn looks_like_classes(values: &[f64]) -> bool {
     let distinct: HashSet<u64> = values.iter().map(|value| value.to_bits()).collect();
     values.iter().all(|value| value.fract() == 0.0)
         && distinct.len() <= MOST_GUESSED_CLASSES.min(values.len() / LEAST_REPEATS)
+}
+
+/// One-hot rows as labels, unless they are said to be targets. Any other array stays as it is.
+fn without_one_hot(y: Array, task: Option<Task>) -> Result<Array> {
+    let Some(classes) = one_hot(&y).filter(|_| task != Some(Task::Regression)) else { return Ok(y) };
+    notes::add(format!("{}: its rows are read as one-hot labels; --task regression reads them as targets", y.name));
+    Array::new(&y.name, vec![y.rows()], classes)
 }
 
 /// The place of the 1 in each row, if each is a 1 among zeros.

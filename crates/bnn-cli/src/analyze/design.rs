@@ -1,4 +1,4 @@
-//! A network for data that came without one. It depends on the shapes of the input and the output alone.
+//! A network for data that came without one. It depends on the shape of an input and the count of outputs alone.
 
 use cnn_arch::Shape;
 
@@ -42,7 +42,7 @@ pub fn design(input: &Shape, outputs: usize) -> String {
     let layers: String = layers.iter().map(|layer| format!("  {{ {layer} }},\n")).collect();
     format!(
         "# Chosen by `bnn analyze` from the shape of the data. It suits inputs of about unit size, as\n\
-         # --standardise makes them. To change it, edit a copy and pass that as --arch.\n\
+         # its --standardise makes them; other commands have only --divide-by. To change it, edit a copy.\n\
          version = 1\ninput = {{ channels = {}, shape = {:?} }}\nlayers = [\n{layers}]\n",
         input.channels, input.spatial
     )

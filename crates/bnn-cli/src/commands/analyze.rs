@@ -59,7 +59,7 @@ pub struct Args {
     /// The chance that the certificate is wrong
     #[arg(long, value_name = "D", default_value = "0.05", value_parser = parse_delta, allow_hyphen_values = true)]
     delta: Delta,
-    /// How many architectures you have tried on these data; the certificate pays for each [default: 1, or for the
+    /// How many runs you compared on these data, with any network, seed or size; the certificate pays for each [default: 1, or for the
     /// `digits` preset the 16 it was picked from]
     #[arg(long, value_name = "K")]
     tries: Option<NonZeroU64>,

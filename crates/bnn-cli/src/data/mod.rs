@@ -10,6 +10,7 @@ mod idx;
 mod labels;
 pub mod npy;
 pub mod npz;
+mod pairing;
 mod picture;
 mod reader;
 #[cfg(test)]

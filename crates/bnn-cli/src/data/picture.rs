@@ -73,9 +73,7 @@ impl Picture {
             let (width, height) = decoder.dimensions().unwrap_or_default();
             check_size([height, width], MOST_JPEG_PIXELS_PER_BYTE)?;
             let samples = decoder.decode().blame(&damaged)?;
-            let last = |marker: u8| bytes.windows(2).rposition(|pair| pair == [0xff, marker]);
-            let (end, scan) = (last(0xd9), last(0xda));
-            if end < scan || samples.is_empty() || samples.len() != 3 * height * width {
+            if !has_end_mark(bytes) || samples.is_empty() || samples.len() != 3 * height * width {
                 refuse!("{damaged}: it stops before its end");
             }
             Ok(Self::from_pixels([height, width], 3, |index| samples[index].into()))
@@ -119,6 +117,21 @@ impl Picture {
             }
         }
         Self { size, values, ..self }
+    }
+}
+
+/// Whether a JPEG's end mark follows its first scan. A thumbnail in an earlier segment has one of its own.
+fn has_end_mark(jpeg: &[u8]) -> bool {
+    let mut rest = &jpeg[2..];
+    loop {
+        rest = match *rest {
+            [0xff, 0xda, ..] => return rest.windows(2).any(|pair| pair == [0xff, 0xd9]),
+            [0xff, 0xc0..=0xfe, high, low, ..] => {
+                rest.get(2 + usize::from(u16::from_be_bytes([high, low]))..).unwrap_or_default()
+            }
+            [_, ..] => &rest[1..],
+            [] => return false,
+        };
     }
 }
 

@@ -8,6 +8,7 @@ use anyhow::Result;
 use super::array::{advice, listed, quoted};
 use super::element::Element;
 use super::folder::Folder;
+use super::pairing::paired;
 use super::table::{Table, Wanted};
 use super::{Array, FormatArgs, bytes, idx, npy, npz, picture, tensors};
 use crate::error::refuse;
@@ -70,14 +71,18 @@ impl<'a> Reader<'a> {
     pub fn examples(&mut self, x: &Path, y: &Path) -> Result<(Array, Array)> {
         let (x, mut answers) = (Source::find(x), Source::find(y));
         let contents = x.open(self.format, None)?;
-        if !answers.path.exists() && contents.has_part_like(&y.to_string_lossy()) {
+        // A column `target` must not lose to Cargo's folder of that name.
+        let is_column = y.is_dir() && contents.table().is_some_and(|table| table.has_columns(&y.to_string_lossy()));
+        if is_column || !answers.path.exists() && contents.has_part_like(&y.to_string_lossy()) {
             answers = Source { path: x.path.clone(), key: Some(y.to_string_lossy().into()) };
         }
         if answers.identity() != x.identity() {
             let inputs = self.take_inputs(&contents, &x, None)?;
+            let index = contents.table().and_then(Table::index);
             drop(contents);
             let contents = answers.open(self.format, Some(inputs.rows()))?;
-            return Ok((inputs, contents.take(&answers, Wanted::Answers, self.format)?));
+            let y = paired(&inputs, index, contents.take(&answers, Wanted::Answers, self.format)?, contents.table())?;
+            return Ok((inputs, y));
         }
         if matches!(contents, Contents::Table(_)) && answers.key.is_none() {
             let name = answers.name();
@@ -178,6 +183,10 @@ impl Contents {
             Format::Tensors => Self::Tensors(bytes),
             Format::Text => Self::Table(Table::parse(&bytes::text(&bytes), name, format, rows)?),
         })
+    }
+
+    fn table(&self) -> Option<&Table> {
+        if let Self::Table(table) = self { Some(table) } else { None }
     }
 
     /// Whether `typed`, which is no file, is more likely a part of this one than a mistyped path.

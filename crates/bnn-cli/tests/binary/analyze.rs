@@ -130,6 +130,16 @@ fn twenty_rows_are_enough_and_a_spent_budget_keeps_the_predictions() {
 }
 
 #[test]
+fn one_hot_rows_are_labels_with_or_without_a_network() {
+    let scratch = two_classes();
+    let rows: Vec<f64> = (0..2 * EXAMPLES).map(|i| f64::from(i % 2 == i / EXAMPLES)).collect();
+    scratch.save("y.npy", &[EXAMPLES as u64, 2], &rows);
+    for command in [OWN_DATA, "analyze --x x.npy --y y.npy"] {
+        assert_eq!(scratch.json(&format!("{command} {QUICK}"))["test_accuracy"], 1.0);
+    }
+}
+
+#[test]
 fn a_small_budget_takes_fewer_examples() {
     let result =
         table(5000, "y", |x| if x > 0.0 { "3" } else { "8" }.into()).json("analyze --x t.csv --y y --time-budget 0.2");

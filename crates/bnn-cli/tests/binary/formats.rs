@@ -63,7 +63,7 @@ fn every_format_gives_the_same_kernel_gzipped_or_not() {
     }
     assert_eq!(kernel(&scratch, "colour"), expected);
     scratch.assert_refused(&format!("{KERNEL} plain.npz"), &["plain.npz:KEY", "\"x\", \"y\""]);
-    scratch.assert_refused(&format!("{KERNEL} pandas.csv"), &["line 2, column 62 (\"animal\")", "pandas.csv:-62"]);
+    scratch.assert_refused(&format!("{KERNEL} pandas.csv"), &["line 2, column 62 (\"animal\")", "pandas.csv:-animal"]);
 }
 
 #[test]
@@ -102,6 +102,33 @@ fn words_are_labels_in_every_command_and_are_never_inputs() {
     scratch.assert_refused(&certify.replace("animal", "anmal"), &["did you mean \"animal\""]);
     let regression = "posterior --method gp --arch net.toml --x x.npy --y words.npy --x-test x.npy";
     scratch.assert_refused(regression, &["words.npy", "--labels"]);
+}
+
+#[test]
+fn inputs_and_answers_from_two_files_are_never_mispaired() {
+    let scratch = saved();
+    let posterior = "posterior --method gp --arch net.toml --divide-by 255 --noise-var 1e-4 --x-test x.npy";
+    fs::create_dir(scratch.path("loose")).unwrap();
+    for index in 0..12 {
+        let from = format!("colour/{}/{}.png", ["cat", "emu"][index / 6], index % 6);
+        fs::copy(scratch.path(&from), scratch.path(&format!("loose/{index}.png"))).unwrap();
+    }
+    let table =
+        |header: &str, row: fn(usize) -> String| header.to_owned() + &(0..12).rev().map(row).collect::<String>();
+    scratch.write("named.csv", table("file,y\n", |index| format!("{index}.png,{}\n", index / 6)));
+    let [joined, plain] = ["--x loose --y named.csv:y", "--x x.npy --y plain.npz:y"]
+        .map(|data| numbers(&scratch.json(&format!("{posterior} {data}"))["mean"]));
+    assert!(joined.iter().zip(plain).all(|(a, b)| (a - b).abs() < 1e-9));
+    scratch.assert_refused(&format!("{posterior} --x loose --y plain.npz:y"), &["10.png", "column of file names"]);
+
+    scratch.write("sorted.csv", table(",y\n", |index| format!("{index},{}\n", index / 6)));
+    scratch.assert_refused(&format!("{posterior} --x pandas.csv:-animal --y sorted.csv"), &["different orders"]);
+    scratch.assert_refused(
+        &format!("{posterior} --x pandas.csv:-animal --y unicode.tsv:p7"),
+        &["\"p7\" holds the answers"],
+    );
+    fs::create_dir(scratch.path("animal")).unwrap();
+    assert_eq!(scratch.json(&format!("{posterior} --labels --x pandas.csv --y animal"))["classes"][0], "cat");
 }
 
 #[test]

@@ -11,12 +11,20 @@ use crate::commands::certify::check_gp_prior;
 use crate::data::Labels;
 use crate::report::{Section, bars, figure, percent, table};
 
+/// What the bound rests on, and no computation can check.
+const TAKEN_ON_TRUST: [&str; 3] = [
+    "the examples are independent draws from the distribution of interest",
+    "the list of classes and the shape of an input were known before the examples were drawn",
+    "no more runs were compared than were paid for, counting each network, seed and number of examples",
+];
+
 #[derive(Serialize)]
 pub struct Certificate {
     #[serde(flatten)]
     guarantee: Guarantee,
     /// The bound is no better than the error of a uniform guess.
     vacuous: bool,
+    taken_on_trust: [&'static str; 3],
     guess_error: f64,
     white_noise: f64,
     /// Of the stochastic classifier, which is what the bound is about.
@@ -42,6 +50,7 @@ impl Certificate {
         Ok(Self {
             guarantee: certificate.guarantee,
             vacuous: certificate.guarantee.bound.is_vacuous(labels.count()),
+            taken_on_trust: TAKEN_ON_TRUST,
             guess_error: 1.0 - 1.0 / labels.count() as f64,
             white_noise: certificate.classifier.white_noise(),
             test_error,
@@ -83,13 +92,13 @@ impl Section for Certificate {
             ("KL(Q‖P), nats", format!("{:.1}", bound.kl)),
             ("confidence term, nats", format!("{:.1}", bound.confidence_term)),
             ("chance of failure δ", delta.total.get().to_string()),
-            ("architectures paid for", delta.tries.to_string()),
+            ("runs paid for", delta.tries.to_string()),
             ("white noise in the prior", format!("{:e}", self.white_noise)),
         ];
         Ok(html! {
             p {
-                "This PAC-Bayes bound uses no test example. It holds with probability 1 − δ, if the examples are "
-                "independent draws from the distribution of interest. It is for a stochastic classifier, which draws "
+                "This PAC-Bayes bound uses no test label. It holds with probability 1 − δ, if "
+                (self.taken_on_trust.join("; and if ")) ". It is for a stochastic classifier, which draws "
                 "a fresh function from a posterior Q for each prediction. Q is tuned for the bound, so it may err more "
                 "often than the posterior mean above."
             }

@@ -169,10 +169,15 @@ impl Section for Classification {
         let unseen: Vec<String> = self
             .classes
             .iter()
-            .filter(|class| class.train == 0 && class.test > 0)
+            .filter(|class| (class.train, class.test) == (1, 0) || class.train == 0 && class.test > 0)
             .map(|class| class.label.to_string())
             .collect();
-        let warning = (!unseen.is_empty()).then(|| format!("no training example has the class {}", listed(&unseen)));
+        let warning = (!unseen.is_empty()).then(|| {
+            format!(
+                "too few examples to learn from and test on, which may be a slip in a label, have the class {}",
+                listed(&unseen)
+            )
+        });
         self.fit.warnings().into_iter().chain(warning).collect()
     }
 }

@@ -87,10 +87,11 @@ impl Section for Regression {
     fn finding(&self) -> String {
         format!(
             "On unseen examples the infinitely wide network is typically off by {} (root mean square); guessing the \
-             mean is off by {}. Its 95% intervals hold {} of the true values.",
+             mean is off by {}. Its 95% intervals hold {} of the {} true values.",
             self.rmse,
             self.baseline_rmse,
-            percent(self.coverage_95.value)
+            percent(self.coverage_95.value),
+            self.truth.len()
         )
     }
 

@@ -53,11 +53,13 @@ impl Layout {
         }
         let count = || records.clone().map_while(Result::ok).filter(|record| record.kind == Kind::Row).count();
         let top = Top::new(rows, separator, expected_rows.map(|rows| count() as isize - rows as isize));
+        let is_commented = || top.rows[0].numbers() > 0 && !top.commented_names(records, top.rows[0].line).is_empty();
         let header = match stated {
+            Some(Header::Yes) if is_commented() => None,
             Some(Header::Yes) => (0..top.rows.len()).find(|&i| top.rows[i].filled() >= top.width || top.lacks_index(i)),
             Some(Header::No) => None,
             None if top.is_numeric.contains(&true) => top.header_over_numbers()?,
-            None => top.header_over_words(),
+            None => top.header_over_words(records)?,
         };
         let start = match header {
             Some(header) if stated.is_none() => top.end_of_names(header),
@@ -69,7 +71,7 @@ impl Layout {
         };
         let names = match header {
             Some(header) => top.names(header),
-            None if stated.is_none() => top.commented_names(records, first.line),
+            None if stated != Some(Header::No) => top.commented_names(records, first.line),
             None => Vec::new(),
         };
         let skipped = (0..start).filter(|&index| Some(index) != header).map(|index| top.rows[index].line).collect();
@@ -125,8 +127,9 @@ impl<'a> Top<'a> {
     fn is_names(&self, index: usize) -> bool {
         let row = &self.rows[index];
         let has_index = row.cell(0).is_empty() && self.has_index_below(index);
+        let indices = row.cells.iter().take_while(|cell| cell.is_empty()).count();
         row.numbers() == 0
-            && (1..self.width).all(|j| !self.is_used[j] || !row.cell(j).is_empty())
+            && (indices..self.width).all(|j| !self.is_used[j] || !row.cell(j).is_empty())
             && (has_index || (0..self.width).any(|j| self.is_numeric[j] && is_name(row.cell(j))))
             && !self.recurs(index)
     }
@@ -140,16 +143,18 @@ impl<'a> Top<'a> {
     fn header_over_numbers(&self) -> Result<Option<usize>, String> {
         for index in 0..self.rows.len() {
             if self.is_names(index) || self.lacks_index(index) {
-                // Of several rows of words, the names are the last that are neither units nor groups.
+                // Of several rows of words, the names are the first that are not groups. Over one or two columns a
+                // title passes for names too, so there they are the last that are not units.
                 let is_plain = |&index: &usize| {
                     let mut seen = HashSet::new();
                     let mut cells = self.rows[index].cells.iter().filter(|cell| !cell.is_empty());
                     cells.all(|cell| !cell.starts_with(['(', '[', '-', '=']) && seen.insert(cell))
                 };
-                return Ok((index..self.end_of_names(index))
+                let mut plain = (index..self.end_of_names(index))
                     .filter(|&i| self.is_names(i) || self.lacks_index(i))
-                    .rfind(is_plain)
-                    .or(Some(index)));
+                    .filter(is_plain);
+                let is_narrow = self.width < 3 || self.lacks_index(index);
+                return Ok(if is_narrow { plain.next_back() } else { plain.next() }.or(Some(index)));
             }
             if self.numbers_the_columns(index)? {
                 return Ok(Some(index));
@@ -171,37 +176,62 @@ impl<'a> Top<'a> {
         }
         let is_named =
             (0..self.width).any(|j| self.is_numeric[j] && !is_missing(row.cell(j)) && !numbered.contains(&j));
+        // pandas writes every float with a point, so over floats these digits are no data of its making.
+        let is_over_floats = numbered.iter().all(|&j| self.below(index, j).all(|cell| cell.parse::<i64>().is_err()));
         if is_named {
-            return Ok(numbered.len() > 2 && (counts_from(0) || counts_from(1)));
+            return Ok((numbered.len() > 2 || is_over_floats) && (counts_from(0) || counts_from(1)));
         }
-        if !counts_from(0) || self.surplus == Some(index as isize) {
+        if self.surplus == Some(index as isize) {
             return Ok(false);
+        }
+        if !counts_from(0) {
+            let wholes: Option<Vec<u64>> = numbered.iter().map(|&j| number::whole(row.cell(j))).collect();
+            let rises = wholes.is_some_and(|wholes| wholes.len() > 2 && wholes.is_sorted_by(|a, b| a < b));
+            let doubt =
+                format!("line {} has rising whole numbers over fractions, so it may be a header; {ASK}", row.line);
+            return if rises && is_over_floats { Err(doubt) } else { Ok(false) };
         }
         if row.cell(0).is_empty() {
             return Ok(self.has_index_below(index));
         }
-        // pandas writes every float with a point, so over floats these digits are no data of its making.
-        let is_over_floats = numbered.iter().all(|&j| self.below(index, j).all(|cell| cell.parse::<i64>().is_err()));
         let is_surplus = self.surplus == Some(index as isize + 1);
         match (numbered.len() > 1 || is_surplus, is_over_floats) {
             (false, _) => Ok(false),
             (true, true) => Ok(true),
             (true, false) => Err(format!(
-                "line {} counts up from 0, so it may be data or the header that pandas gives columns with no names; {ASK}",
+                "line {} counts up from 0, so it may be data or the header that pandas gives columns with no names; \
+                 remove it if it is that, or {ASK}",
                 row.line
             )),
         }
     }
 
     /// In a table of words, only the count of rows and the lack of repeats mark a header.
-    fn header_over_words(&self) -> Option<usize> {
-        let is_usual = |row: &Record| row.cells.iter().any(|cell| LABEL_NAMES.contains(&cell.to_lowercase().as_str()));
-        let index = match self.surplus {
-            Some(0) => is_usual(&self.rows[0]).then_some(0)?,
-            Some(surplus) if surplus > 0 && (surplus as usize) < self.rows.len() => surplus as usize - 1,
-            _ => self.rows.iter().position(|row| row.filled() >= self.width)?,
+    fn header_over_words(&self, records: &Records) -> Result<Option<usize>, String> {
+        let first = &self.rows[0];
+        let is_usual = first.cells.iter().any(|cell| LABEL_NAMES.contains(&cell.to_lowercase().as_str()));
+        let is_alone = || {
+            let rows =
+                records.clone().map_while(Result::ok).filter(|row| row.kind == Kind::Row && row.line > first.line);
+            let mut counts: HashMap<String, usize> = HashMap::new();
+            rows.for_each(|row| *counts.entry(row.cell(self.width - 1).into()).or_default() += 1);
+            !counts.contains_key(first.cell(self.width - 1))
+                && 3 * counts.len() <= counts.values().sum()
+                && !counts.is_empty()
         };
-        (0..=index).all(|index| !self.recurs(index)).then_some(index)
+        let index = match self.surplus {
+            Some(0) if !is_usual && is_alone() => {
+                return Err(format!(
+                    "line {} never comes again, so it seems to be a header, and then a label is missing; add that \
+                     label, or if the line is one, put a header above it",
+                    first.line
+                ));
+            }
+            Some(0) => is_usual.then_some(0),
+            Some(surplus) if surplus > 0 && (surplus as usize) < self.rows.len() => Some(surplus as usize - 1),
+            _ => self.rows.iter().position(|row| row.filled() >= self.width),
+        };
+        Ok(index.filter(|&index| (0..=index).all(|index| !self.recurs(index))))
     }
 
     /// The first row after the header that is not words alone.
@@ -249,8 +279,8 @@ impl<'a> Top<'a> {
         let above = records.clone().map_while(Result::ok).take_while(|record| record.line < start).last();
         let is_header = |record: &Record| {
             let is_whole =
-                record.filled() == self.width && record.cells[..self.width].iter().all(|cell| !cell.is_empty());
-            record.kind != Kind::Row && is_whole && record.numbers() == 0
+                record.filled() == self.width && record.cells[1..self.width].iter().all(|cell| !cell.is_empty());
+            matches!(record.kind, Kind::Comment | Kind::TightComment) && is_whole && record.numbers() == 0
         };
         above
             .filter(is_header)
@@ -260,5 +290,8 @@ impl<'a> Top<'a> {
 
 /// Whether a cell over numbers is a word, and not a missing or a damaged number.
 fn is_name(cell: &str) -> bool {
-    !is_missing(cell) && cell.parse::<f64>().is_err() && !cell.starts_with(|c: char| c.is_ascii_digit() || c == '#')
+    !is_missing(cell)
+        && !matches!(cell, "None" | "-" | ".")
+        && cell.parse::<f64>().is_err()
+        && !cell.starts_with(|c: char| c.is_ascii_digit() || c == '#')
 }

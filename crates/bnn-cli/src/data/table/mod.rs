@@ -1,5 +1,6 @@
 //! Tables of text, as people and their programs save them.
 
+mod index;
 mod layout;
 mod number;
 mod records;
@@ -24,7 +25,7 @@ use crate::{interrupt, memory, notes};
 const BYTES_PER_NUMBER: f64 = 16.0;
 const BYTES_PER_WORD: f64 = 96.0;
 /// What a spreadsheet calls a last row that is no example.
-const TOTALS: [&str; 6] = ["total", "totals", "grand total", "sum", "mean", "average"];
+const TOTALS: [&str; 7] = ["all", "total", "totals", "grand total", "sum", "mean", "average"];
 
 /// Every cell of a table's data. Rows are whole, but a cell is checked only when its column is asked for.
 pub struct Table {
@@ -63,8 +64,17 @@ impl Table {
             Self { name: name.into(), width, names, lines: Vec::new(), values: Vec::new(), texts: Vec::new() };
         let mut numbers = Numbers::new(format.decimal);
         let has_header = !table.names.is_empty();
+        let (mut empty_row, mut is_noted) = (None, false);
         for record in records {
             let record = record.blame(name)?;
+            match (record.kind, empty_row) {
+                (Kind::Empty, None) if record.line > start => empty_row = Some(record.line),
+                (Kind::Row, Some(line)) if !is_noted => {
+                    notes::add(format!("{name}: rows of empty cells are left out, the first on line {line}"));
+                    is_noted = true;
+                }
+                _ => {}
+            }
             let may_be_row = record.kind == Kind::TightComment && !is_numeric[0] && record.filled() == width;
             if may_be_row && (record.line > start || record.numbers() > 0 && has_header) {
                 refuse!(

@@ -4,8 +4,7 @@ use crate::data::array::quoted;
 use crate::data::format::{Decimal, Separator};
 
 /// How programs and people write "no value". The case matters: "Na" is sodium.
-const MISSING: [&str; 14] =
-    ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NULL", "null", "?", "-", "."];
+const MISSING: [&str; 12] = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NULL", "null", "?"];
 
 /// Whether a cell stands for a value that is not there.
 pub fn is_missing(cell: &str) -> bool {

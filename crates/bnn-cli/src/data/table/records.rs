@@ -25,6 +25,8 @@ pub struct Record<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Row,
+    /// Separators alone, which is also how pandas writes a row of missing values.
+    Empty,
     Comment,
     /// A comment with no space after its `#`, which may be a row whose first word starts with one.
     TightComment,
@@ -46,7 +48,7 @@ impl Record<'_> {
     }
 }
 
-/// The records of a text, without its empty rows. An error is a message that starts with the line.
+/// The records of a text, without its blank lines. An error is a message that starts with the line.
 #[derive(Clone)]
 pub struct Records<'a> {
     rest: &'a str,
@@ -127,7 +129,7 @@ impl<'a> Records<'a> {
         match cell.split_once('#') {
             Some((before, after))
                 if number::looks_like(before.trim())
-                    || before.ends_with(' ') && after.starts_with(' ')
+                    || before.ends_with(' ') && after.starts_with(' ') && is_remark(after.trim())
                     || before.is_empty() && self.separator == Some(Separator::Space) && !is_error_cell(cell) =>
             {
                 self.take_line();
@@ -177,7 +179,9 @@ impl<'a> Records<'a> {
             let (cells, has_quotes) = self.cells()?;
             // pandas writes a missing value in a table of one column as "".
             let is_missing_value = has_quotes && cells.len() == 1;
-            Some(Record { line, cells, kind: Kind::Row }).filter(|record| record.filled() > 0 || is_missing_value)
+            let kind =
+                if is_missing_value || cells.iter().any(|cell| !cell.is_empty()) { Kind::Row } else { Kind::Empty };
+            Some(Record { line, cells, kind }).filter(|record| kind == Kind::Row || record.cells.len() > 1)
         };
         self.rest = self.rest.strip_prefix("\r\n").or_else(|| self.rest.get(1..)).unwrap_or_default();
         self.line += 1;
@@ -196,6 +200,11 @@ impl<'a> Iterator for Records<'a> {
         }
         None
     }
+}
+
+/// As opposed to the end of a name, such as "Plant # 12".
+fn is_remark(text: &str) -> bool {
+    text.len() > 3 && !number::looks_like(text)
 }
 
 fn is_error_cell(start: &str) -> bool {

@@ -11,13 +11,6 @@ use crate::data::{Array, Origin};
 use crate::error::refuse;
 use crate::notes;
 
-/// What pandas, readr and spreadsheets call a row index that had no name.
-const UNNAMED: [&str; 3] = ["", "Unnamed: 0", "...1"];
-/// Under these names, a column is an index only if it counts the rows.
-const COUNTERS: [&str; 5] = ["index", "id", "row", "row.names", "rowname"];
-/// Fewer rows than this may count up by chance.
-const FEWEST_COUNTED: usize = 3;
-
 /// What the columns are for.
 #[derive(Clone, Copy)]
 pub enum Wanted<'a> {
@@ -41,11 +34,13 @@ impl Table {
                 columns.retain(|column| !answers.contains(column));
             }
             columns = self.matched(columns, like)?;
-            if let Some(&first) = columns.first().filter(|&&first| key.is_none() && self.counts_rows(first)) {
+            if let Some(&first) =
+                columns.first().filter(|&&first| key.is_none_or(|key| key.starts_with('-')) && self.counts_rows(first))
+            {
                 let (name, column) = (&self.name, self.column_text(first));
                 notes::add(format!(
                     "{name}: {column} counts the rows, and is used as an input; {name}:-{} leaves it out",
-                    first + 1
+                    self.key_of(first)
                 ));
             }
         }
@@ -80,11 +75,11 @@ impl Table {
     fn columns(&self, key: Option<&str>) -> Result<Vec<usize>> {
         let (mut chosen, dropped) = key.map_or(Ok(Default::default()), |key| self.listed_by(key))?;
         if chosen.is_empty() {
-            let has_index = self.has_index();
-            if has_index {
-                notes::add(format!("{}: {} is left out, as the row index", self.name, self.column_text(0)));
+            let index = self.index_columns();
+            for &column in &index {
+                notes::add(format!("{}: {} is left out, as a row index", self.name, self.column_text(column)));
             }
-            chosen.extend((usize::from(has_index)..self.width).filter(|&column| !self.is_blank(column)));
+            chosen.extend((0..self.width).filter(|column| !index.contains(column) && !self.is_blank(*column)));
         }
         chosen.retain(|column| !dropped.contains(column));
         Ok(chosen)
@@ -124,6 +119,10 @@ impl Table {
             found = with(&|name| name.to_lowercase() == lower);
         }
         match (&found[..], word.parse::<usize>()) {
+            ([only], Ok(number)) if number != only + 1 && (1..=width).contains(&number) => {
+                notes::add(format!("{name}: {word} is taken as the name of column {}, and not as a number", only + 1));
+                Ok(*only)
+            }
             ([only], _) => Ok(*only),
             ([first, second, ..], _) => {
                 refuse!(
@@ -179,20 +178,14 @@ impl Table {
         Ok(found)
     }
 
-    fn has_index(&self) -> bool {
-        let Some(name) = self.names.first().filter(|_| self.width > 1 && !self.is_blank(0)) else { return false };
-        UNNAMED.contains(&name.as_str()) || COUNTERS.contains(&name.to_lowercase().as_str()) && self.counts_rows(0)
-    }
-
-    fn counts_rows(&self, column: usize) -> bool {
-        let (rows, first) = (self.lines.len(), self.value(0, column));
-        rows >= FEWEST_COUNTED
-            && (first == 0.0 || first == 1.0)
-            && (0..rows).all(|row| self.value(row, column) == first + row as f64)
+    /// How a key names this column.
+    fn key_of(&self, column: usize) -> String {
+        let name = self.names.get(column).filter(|name| !name.is_empty() && !name.contains(char::is_control));
+        name.cloned().unwrap_or_else(|| (column + 1).to_string())
     }
 
     /// With neither a name nor a value, as a stray separator leaves it.
-    fn is_blank(&self, column: usize) -> bool {
+    pub(super) fn is_blank(&self, column: usize) -> bool {
         self.names.get(column).is_none_or(String::is_empty)
             && (0..self.lines.len()).all(|row| self.value(row, column).is_nan() && self.text(row, column).is_empty())
     }
@@ -231,7 +224,7 @@ impl Table {
                 "if its marks group thousands, pass --decimal point or --decimal comma".into()
             }
             _ if self.holds_words(column) => {
-                format!("code the column as numbers, or leave it out, as in {name}:-{}", column + 1)
+                format!("code the column as numbers, or leave it out, as in {name}:-{}", self.key_of(column))
             }
             _ if row == 0 && self.names.is_empty() => {
                 "mend it, or if this line is the header, pass --header yes".into()

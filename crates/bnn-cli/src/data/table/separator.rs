@@ -37,9 +37,9 @@ pub fn find(text: &str, name: &str, format: &FormatArgs) -> Option<Separator> {
     }
     let score = |&separator: &Separator| {
         let rows = sample(&Records::new(text, Some(separator)));
-        // A label may have a space in it, so spaces separate only numbers.
-        let is_split =
-            |row: &&Record| if separator == Separator::Space { row.numbers() > 1 } else { row.cells.len() > 1 };
+        // A label may have a space in it, so spaces separate only numbers, or the quoted cells that R writes.
+        let needs_numbers = separator == Separator::Space && !text.get(..4096).unwrap_or(text).contains("\" \"");
+        let is_split = |row: &&Record| if needs_numbers { row.numbers() > 1 } else { row.cells.len() > 1 };
         let splits = 2 * rows.iter().filter(is_split).count() >= rows.len().max(1);
         let numbers = rows.iter().map(Record::numbers).sum::<usize>() as f64 / rows.len() as f64;
         (splits || !rows.is_empty() && later(&rows).iter().all(|row| is_split(&row))).then_some((separator, numbers))

@@ -68,6 +68,11 @@ fn every_way_of_saving_gives_the_clean_table() {
         index("Unnamed: 0,", |i| format!("{i},")),
         index("index,", |i| format!("{},", i - 1)),
         index("", |i| format!("\"{i}\",")).replace(',', " "),
+        index("index,", |i| format!("{},", 7 * i % 5)),
+        index(",Unnamed: 0,", |i| format!("{i},{},", 9 - i)),
+        index(",,", |i| format!("{i},a,")),
+        index("#,", |i| format!("{i},")),
+        CLEAN.replace("kind\n", "kind\ncm,kg,text\n"),
         german,
     ];
     let utf16 = |bytes: fn(u16) -> [u8; 2]| format!("\u{feff}{CLEAN}").encode_utf16().flat_map(bytes).collect();
@@ -97,6 +102,8 @@ fn a_header_is_told_from_data() {
         assert_eq!(numbers(file, ""), [1.5, 2.0, 3.0, 4.0], "{file:?}");
     }
     assert_eq!(numbers("0,1\n2,3\n", "--header no"), [0.0, 1.0, 2.0, 3.0]);
+    assert_eq!(numbers("# a,b\n1,2\n3,4\n", "--header yes"), [1.0, 2.0, 3.0, 4.0]);
+    assert_eq!(numbers("0,1,y\n1.5,2.0,3\n", ""), [1.5, 2.0, 3.0]);
     assert_eq!(numbers("2019,2020\n2,3\n", "--header yes"), [2.0, 3.0]);
     assert_eq!(numbers("a,b\nTRUE,1\nfalse,2\n", ""), [1.0, 1.0, 0.0, 2.0]);
     assert_eq!(numbers("a;b\n1.234;2.000,5\n", "--decimal comma"), [1234.0, 2000.5]);
@@ -112,6 +119,13 @@ fn a_header_is_told_from_data() {
     assert_eq!(read("0\n1\n0\n", None, Wanted::Answers, "", Some(3)).unwrap().values, [0.0, 1.0, 0.0]);
     assert_eq!(read("0\n1.0\n0.5\n", None, Wanted::Answers, "", Some(2)).unwrap().values, [1.0, 0.5]);
     assert_eq!(read("é\ne\u{301}\n", None, Wanted::Answers, "", Some(2)).unwrap().words, ["é"]);
+    for (file, labels) in
+        [("y\nPlant # 1\nPlant # 2\n", ["Plant # 1", "Plant # 2"]), ("\"x\"\n\"1\" \"+\"\n\"2\" \"-\"\n", ["+", "-"])]
+    {
+        assert_eq!(words(&read(file, None, Wanted::Answers, "", Some(2)).unwrap()), labels);
+    }
+    // A header must not stand in for a label that is blank.
+    assert!(read("pet\na\na\nb\n\nb\na\nb\n", None, Wanted::Answers, "", Some(7)).is_err());
     // One label too many must not be taken for a header, which would shift them all.
     assert_eq!(read("cat\ndog\ncat\ndog\n", None, Wanted::Answers, "", Some(3)).unwrap().rows(), 4);
 }
@@ -141,6 +155,8 @@ fn faults_and_doubts_are_refused_by_line_and_column() {
         ("0,1,2\n3,4,5\n6,7,8\n", "--header yes"),
         (",a\nx,1\ny,2\nTotal,3\n", "sum up"),
         ("name,a\nx,1\n#2,2\nz,3\n", "line 3 may be a comment"),
+        ("400,410,420\n.1,.2,.3\n.4,.5,.6\n", "--header yes"),
+        ("a,b\nNone,None\n1,2\n3,4\n", "line 2, column 1"),
         ("a,b\n", "no data follow"),
         ("# nothing\n", "no rows"),
     ] {

@@ -1,0 +1,68 @@
+//! Columns that name a table's rows, and so are no data.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+use super::Table;
+
+/// What readr and people call a row index that had no name. pandas' names start with "Unnamed: ".
+const UNNAMED: [&str; 3] = ["", "...1", "#"];
+/// Under these names, a column is an index if it holds whole numbers, all different.
+const COUNTERS: [&str; 6] = ["index", "id", "row", "row.names", "rowname", "level_0"];
+/// Fewer rows than this may count up, or differ, by chance.
+const FEWEST_COUNTED: usize = 3;
+
+impl Table {
+    /// The leading columns that are an index. Saving and reading a table again can add one each time.
+    pub(super) fn index_columns(&self) -> Vec<usize> {
+        let is_index = |&column: &usize| {
+            let name = &self.names[column];
+            let is_counter = COUNTERS.contains(&name.to_lowercase().as_str()) && self.numbers_rows(column);
+            is_counter || UNNAMED.contains(&name.as_str()) || name.starts_with("Unnamed: ")
+        };
+        (0..self.names.len().saturating_sub(1)).take_while(is_index).filter(|&column| !self.is_blank(column)).collect()
+    }
+
+    /// Each row's name in the first index.
+    pub fn index(&self) -> Option<Vec<String>> {
+        self.index_columns().first().map(|&column| self.spelt(column))
+    }
+
+    /// For each of `files`, the row that names it: by its path, its name, or its name without the extension.
+    pub fn rows_naming(&self, files: &[String]) -> Option<Vec<usize>> {
+        let forms: [fn(&Path) -> Option<&std::ffi::OsStr>; 3] =
+            [|path| Some(path.as_os_str()), Path::file_name, Path::file_stem];
+        // An index that pandas added counts rows, whatever the files are called.
+        let is_own = |&column: &usize| {
+            self.names.get(column).is_none_or(|name| !name.is_empty() && !name.starts_with("Unnamed: "))
+        };
+        forms.iter().find_map(|form| {
+            (0..self.width).filter(is_own).find_map(|column| {
+                let mut rows: HashMap<String, usize> = self.spelt(column).into_iter().zip(0..).collect();
+                let are_distinct = rows.len() == self.lines.len();
+                let row = |file: &String| rows.remove(form(Path::new(file))?.to_str()?);
+                files.iter().map(row).collect::<Option<_>>().filter(|_| are_distinct && self.width > 1)
+            })
+        })
+    }
+
+    /// Whether a column goes 0, 1, 2 or 1, 2, 3 and so on.
+    pub(super) fn counts_rows(&self, column: usize) -> bool {
+        let (rows, first) = (self.lines.len(), self.value(0, column));
+        let counts = (0..rows).all(|row| self.value(row, column) == first + row as f64);
+        rows >= FEWEST_COUNTED && (first == 0.0 || first == 1.0) && counts
+    }
+
+    fn numbers_rows(&self, column: usize) -> bool {
+        let (mut seen, mut values) = (HashSet::new(), (0..self.lines.len()).map(|row| self.value(row, column)));
+        self.lines.len() >= FEWEST_COUNTED && values.all(|value| value.fract() == 0.0 && seen.insert(value.to_bits()))
+    }
+
+    fn spelt(&self, column: usize) -> Vec<String> {
+        let cell = |row| match self.value(row, column) {
+            value if value.is_nan() => self.text(row, column).into(),
+            value => value.to_string(),
+        };
+        (0..self.lines.len()).map(cell).collect()
+    }
+}
