@@ -14,7 +14,7 @@ use crate::memory;
 
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 /// Packed data may expand to this many bytes, plus `MOST_EXPANSION` times their own size.
-const FREE_EXPANSION: u64 = 32 << 20;
+const FREE_EXPANSION: u64 = 64 << 20;
 /// Real data reach about 100. A run of one repeated pattern reaches 400 to 1,000.
 const MOST_EXPANSION: u64 = 250;
 /// A pipe has no length to check beforehand.

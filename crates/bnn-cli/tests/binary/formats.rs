@@ -179,7 +179,7 @@ fn what_expands_without_end_or_claims_too_much_is_refused() {
 
     // The archive's one member is stored, then marked as deflated.
     let mut deflated = flate2::write::DeflateEncoder::new(Vec::new(), flate2::Compression::default());
-    deflated.write_all(&vec![0; 64 << 20]).unwrap();
+    deflated.write_all(&vec![0; 128 << 20]).unwrap();
     let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
     archive.start_file("x.npy", zip::write::SimpleFileOptions::default()).unwrap();
     archive.write_all(&deflated.finish().unwrap()).unwrap();
