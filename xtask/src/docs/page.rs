@@ -33,7 +33,7 @@ impl Page {
                 }
                 Event::Start(Tag::Heading { .. }) => gathered.clear(),
                 Event::Start(Tag::CodeBlock(kind)) => {
-                    let tags = if let CodeBlockKind::Fenced(tags) = &kind { tags.as_ref() } else { "" };
+                    let tags = if let CodeBlockKind::Fenced(tags) = &kind { tags.as_ref() } else { "text" };
                     let (line, tags) =
                         (text[..place.start].lines().count() + 1, tags.split(' ').map(String::from).collect());
                     page.blocks.push(Block { line, tags, code: String::new() });
