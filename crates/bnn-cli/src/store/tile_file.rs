@@ -85,3 +85,21 @@ fn checksum(bytes: &[u8]) -> [u8; CHECKSUM_BYTES] {
     crc.update(bytes);
     crc.sum().to_le_bytes()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tile_cut_anywhere_or_with_any_bit_flipped_is_not_read() {
+        let format = TileFormat { job: [7; 32], tiling: Tiling::new(1, 2, Some(3), 4), precision: Precision::F32 };
+        let tile = KernelMatrix::new(Mat::from_fn(2, 3, |i, j| (3 * i + j) as f64), 0.5);
+        let bytes = format.encode(0, &tile);
+        assert_eq!(format.decode(0, &bytes).unwrap().values, tile.values);
+        for bit in 0..8 * bytes.len() {
+            let mut flipped = bytes.clone();
+            flipped[bit / 8] ^= 1 << (bit % 8);
+            assert!(format.decode(0, &flipped).is_none() && format.decode(0, &bytes[..bit / 8]).is_none());
+        }
+    }
+}

@@ -41,7 +41,7 @@ pub fn find(text: &str, name: &str, format: &FormatArgs) -> Option<Separator> {
         let needs_numbers = separator == Separator::Space && !text.get(..4096).unwrap_or(text).contains("\" \"");
         let is_split = |row: &&Record| if needs_numbers { row.numbers() > 1 } else { row.cells.len() > 1 };
         let splits = 2 * rows.iter().filter(is_split).count() >= rows.len().max(1);
-        let numbers = rows.iter().map(Record::numbers).sum::<usize>() as f64 / rows.len() as f64;
+        let numbers = later(&rows).iter().map(Record::numbers).sum::<usize>() as f64 / later(&rows).len() as f64;
         (splits || !rows.is_empty() && later(&rows).iter().all(|row| is_split(&row))).then_some((separator, numbers))
     };
     let scored = Separator::value_variants().iter().filter_map(score);

@@ -94,6 +94,7 @@ fn a_header_is_told_from_data() {
         "Title\n1.5,2\n3,4\n",
         "0,1\n1.5,2.0\n3.0,4.0\n",
         ",0,1\n0,1.5,2\n1,3,4\n",
+        "Run 7\n\ta\n0\t1.5\n1\t2\n2\t3\n3\t4\n",
         "Na,K\n1.5,2\n3,4\n",
         "1,5;2\n3;4\n",
         "1.5 2 # first\n  3\t4\n",
