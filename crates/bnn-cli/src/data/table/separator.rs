@@ -40,12 +40,18 @@ pub fn find(text: &str, name: &str, format: &FormatArgs) -> Option<Separator> {
         // A label may have a space in it, so spaces separate only numbers, or the quoted cells that R writes.
         let needs_numbers = separator == Separator::Space && !text.get(..4096).unwrap_or(text).contains("\" \"");
         let is_split = |row: &&Record| if needs_numbers { row.numbers() > 1 } else { row.cells.len() > 1 };
-        let splits = 2 * rows.iter().filter(is_split).count() >= rows.len().max(1);
+        let split = rows.iter().filter(is_split).count();
+        let splits = 2 * split >= rows.len().max(1);
         let numbers = later(&rows).iter().map(Record::numbers).sum::<usize>() as f64 / later(&rows).len() as f64;
-        (splits || !rows.is_empty() && later(&rows).iter().all(|row| is_split(&row))).then_some((separator, numbers))
+        (splits || !rows.is_empty() && later(&rows).iter().all(|row| is_split(&row)))
+            .then_some((separator, numbers, split))
     };
     let scored = Separator::value_variants().iter().filter_map(score);
-    let (best, _) = scored.reduce(|best, next| if next.1 > best.1 { next } else { best })?;
+    let (best, ..) = scored.reduce(|best, next| {
+        // Spaces take in tabs too, so they win a tie where the two are mixed.
+        let is_mixed = (best.0, next.0) == (Separator::Tab, Separator::Space) && next.1 == best.1 && next.2 > best.2;
+        if next.1 > best.1 || is_mixed { next } else { best }
+    })?;
     (best != Separator::Comma || !commas_are_decimal(text, name, format)).then_some(best)
 }
 
