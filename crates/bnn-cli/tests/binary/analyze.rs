@@ -90,7 +90,7 @@ fn real_targets_in_any_units_are_a_regression() {
 fn using_fewer_examples_is_announced() {
     let result = two_classes().json(&format!("{OWN_DATA} --max-examples 40 --time-budget 1e-9"));
     assert_eq!(numbers(&result["data"]["train_rows"]).len(), 32);
-    assert!(result["left_out"][0].as_str().unwrap().contains("40 of the 100"));
+    assert!(result["left_out"].to_string().contains("40 of the 100"));
 }
 
 /// A table whose two columns have very different units. Its last column is `answer` of the first.
