@@ -66,14 +66,12 @@ fn the_digits_are_classified_and_certified() {
 }
 
 #[test]
-fn sorted_labels_are_shuffled_and_the_result_ignores_the_thread_count() {
-    let scratch = two_classes();
-    let result = scratch.json(&format!("{OWN_DATA} --threads 1 --tries 1000"));
-    assert_eq!((number(&result["test_accuracy"]), number(&result["certificate"]["delta"]["tries"])), (1.0, 1000.0));
+fn sorted_labels_are_shuffled() {
+    let result = two_classes().json(&format!("{OWN_DATA} {QUICK}"));
+    assert_eq!(result["test_accuracy"], 1.0);
     let labels: Vec<f64> =
         result["predictions"]["examples"].as_array().unwrap().iter().map(|e| number(&e["label"])).collect();
     assert!(labels.contains(&-1.0) && labels.contains(&1.0));
-    assert_eq!(scratch.json(&format!("{OWN_DATA} --threads 3 --tries 1000")), result);
 }
 
 #[test]
@@ -103,9 +101,10 @@ fn table(rows: usize, name: &str, answer: impl Fn(f64) -> String) -> Scratch {
 }
 
 #[test]
-fn a_table_needs_no_network_and_the_chosen_one_gives_the_same_result_again() {
+fn a_table_needs_no_network_and_the_chosen_one_gives_the_same_result_on_other_threads() {
     let scratch = table(200, "kind", |x| if x > 0.0 { "<b>up" } else { "down&out" }.into());
-    let result = scratch.json("analyze --x t.csv --y kind");
+    let result = scratch.json("analyze --x t.csv --y kind --tries 1000 --threads 1");
+    assert_eq!(result["certificate"]["delta"]["tries"], 1000);
     // The class is the sign of a column that is lost beside the other, unless both are standardised.
     assert!(number(&result["test_accuracy"]) >= 0.9, "{}", result["test_accuracy"]);
     let page = fs::read_to_string(scratch.path("bnn-report/report.html")).unwrap();
@@ -116,8 +115,11 @@ fn a_table_needs_no_network_and_the_chosen_one_gives_the_same_result_again() {
             && !page.contains("<i>s")
     );
     let arch = result["arch_file"].as_str().unwrap();
-    let again = scratch.json(&format!("analyze --x t.csv --y kind --arch {arch} --standardise {QUICK}"));
-    assert_eq!(again["predictions"], result["predictions"]);
+    let again =
+        scratch.json(&format!("analyze --x t.csv --y kind --arch {arch} --standardise --tries 1000 --threads 3"));
+    for section in ["predictions", "certificate", "kernel", "finite_width", "rates", "tails", "finite_posterior"] {
+        assert!(result[section].is_object() && again[section] == result[section], "{section}");
+    }
 }
 
 #[test]
