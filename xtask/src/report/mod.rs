@@ -71,7 +71,7 @@ pub fn run(shell: &Shell, args: Args) -> Result<()> {
     if args.picture {
         browser.shoot(
             &frame(shell, "digits", 900, "#finite_posterior .figures")?,
-            [900, 420],
+            [900, 380],
             &root.join("docs/report.png"),
         )?;
     }
