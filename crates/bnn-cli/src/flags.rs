@@ -87,6 +87,11 @@ impl InputArgs {
     }
 }
 
+/// A choice as the user types it.
+pub fn spelling(choice: impl clap::ValueEnum) -> String {
+    choice.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+}
+
 /// A `value_parser` for a finite number above 0.
 pub fn positive_number(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|x: &f64| x.is_finite() && *x > 0.0).ok_or("expected a finite number above 0")

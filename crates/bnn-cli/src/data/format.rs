@@ -4,6 +4,8 @@ use std::ffi::OsString;
 
 use clap::ValueEnum;
 
+use crate::flags::spelling;
+
 const HEADING: &str = "Reading data";
 /// Far above any picture that a kernel could be computed on.
 const MOST_SIDE: usize = 4096;
@@ -69,7 +71,7 @@ impl FormatArgs {
     /// The words that make another process read files in the same way.
     pub fn words(&self) -> impl Iterator<Item = OsString> {
         fn choice(flag: &str, value: Option<impl ValueEnum>) -> Option<String> {
-            Some(format!("--{flag}={}", value?.to_possible_value()?.get_name()))
+            Some(format!("--{flag}={}", spelling(value?)))
         }
         // Every field is named, so that a new flag cannot be forgotten here.
         let &Self { channels_last, channels_first, header, separator, decimal, resize } = self;

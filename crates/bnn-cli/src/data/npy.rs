@@ -37,29 +37,28 @@ pub fn read(bytes: &[u8], name: &str) -> Result<Array> {
         _ => refuse!("{unknown}"),
     };
     let is_fortran = header.order() == Order::Fortran;
-    let mut array = if matches!(kind, TypeChar::UnicodeStr | TypeChar::ByteStr) {
+    if matches!(kind, TypeChar::UnicodeStr | TypeChar::ByteStr) {
         let size = size.saturating_mul(element.size());
         check_claim(name, &shape, size, data.len(), BYTES_PER_WORD + size as f64)?;
         let words: Vec<String> = data.chunks_exact(size).map(|word| text(word, element, endian)).collect();
-        Array::of_words(name, shape, &words)?
-    } else {
-        let is_complex = kind == TypeChar::Complex;
-        check_claim(name, &shape, size, data.len(), if is_fortran || is_complex { 24.0 } else { 8.0 })?;
-        let Some(mut values) = element.widen(data, endian) else { refuse!("{unknown}") };
-        if is_complex {
-            if values.iter().skip(1).step_by(2).any(|&imaginary| imaginary != 0.0) {
-                refuse!("{name}: holds complex numbers; save their real and imaginary parts as two channels");
-            }
-            values = values.into_iter().step_by(2).collect();
+        let mut array = Array::of_words(name, shape, &words)?;
+        if is_fortran {
+            array.values = to_row_major(&array.values, &array.shape);
         }
-        // Before the check for NaN, so that it names the right entry.
-        let values = if is_fortran { to_row_major(&values, &shape) } else { values };
-        return Array::new(name, shape, values);
-    };
-    if is_fortran {
-        array.values = to_row_major(&array.values, &array.shape);
+        return Ok(array);
     }
-    Ok(array)
+    let is_complex = kind == TypeChar::Complex;
+    check_claim(name, &shape, size, data.len(), if is_fortran || is_complex { 24.0 } else { 8.0 })?;
+    let Some(mut values) = element.widen(data, endian) else { refuse!("{unknown}") };
+    if is_complex {
+        if values.iter().skip(1).step_by(2).any(|&imaginary| imaginary != 0.0) {
+            refuse!("{name}: holds complex numbers; save their real and imaginary parts as two channels");
+        }
+        values = values.into_iter().step_by(2).collect();
+    }
+    // Before the check for NaN, so that it names the right entry.
+    let values = if is_fortran { to_row_major(&values, &shape) } else { values };
+    Array::new(name, shape, values)
 }
 
 /// One string, which NumPy pads with zeros.

@@ -84,7 +84,7 @@ impl<'a> Reader<'a> {
             let y = paired(&inputs, index, contents.take(&answers, Wanted::Answers, self.format)?, contents.table())?;
             return Ok((inputs, y));
         }
-        if matches!(contents, Contents::Table(_)) && answers.key.is_none() {
+        if contents.table().is_some() && answers.key.is_none() {
             let name = answers.name();
             refuse!("{name} holds both the inputs and the answers; name the answers' column, as in {name}:COLUMN");
         }

@@ -4,12 +4,11 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::ValueEnum;
 use cnn_arch::{Architecture, Inputs};
 use gp_kernel::{Kernel, KernelOptions, Precision, SimdLevel};
 
 use crate::error::refuse;
-use crate::flags::{ArchArgs, InputArgs, positive_count};
+use crate::flags::{ArchArgs, InputArgs, positive_count, spelling};
 use crate::kernels::explain;
 use crate::store::Job;
 
@@ -117,9 +116,6 @@ impl RequestArgs {
         fn text(value: Option<impl ToString>) -> Option<OsString> {
             value.map(|value| value.to_string().into())
         }
-        fn name(choice: impl ValueEnum) -> Option<OsString> {
-            choice.to_possible_value().map(|value| value.get_name().into())
-        }
         // Every field is named, so that a new flag cannot be forgotten here.
         let Self { arch, x, x2, input, layer, precision, simd, plain, tile_size } = self;
         let (ArchArgs { arch, width }, InputArgs { divide_by, format }) = (arch, input);
@@ -130,8 +126,8 @@ impl RequestArgs {
             ("--x2=", x2.as_ref().map(Into::into)),
             ("--divide-by=", text(*divide_by)),
             ("--layer=", text(*layer)),
-            ("--precision=", name(*precision)),
-            ("--simd=", simd.and_then(name)),
+            ("--precision=", text(Some(spelling(*precision)))),
+            ("--simd=", text(simd.map(spelling))),
             ("--plain", plain.then(OsString::new)),
             ("--tile-size=", text(*tile_size)),
         ];

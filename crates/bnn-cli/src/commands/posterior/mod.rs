@@ -18,7 +18,7 @@ use self::gp_flags::GpArgs;
 use self::task::Task;
 pub use self::task::check_classifier;
 use crate::error::refuse;
-use crate::flags::{ArchArgs, InputArgs, positive_count, positive_number};
+use crate::flags::{ArchArgs, InputArgs, positive_count, positive_number, spelling};
 use crate::outcome::Outcome;
 use crate::session::Session;
 
@@ -113,11 +113,6 @@ impl LikelihoodName {
     fn is_for_classes(self) -> bool {
         matches!(self, Self::Bernoulli | Self::Softmax)
     }
-}
-
-/// A choice as the user types it.
-fn spelling(choice: impl ValueEnum) -> String {
-    choice.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
 }
 
 impl Args {
