@@ -68,7 +68,7 @@ impl CertificateFile {
     }
 
     /// Writes it whole or not at all.
-    pub fn write(&self, out: &OutputFile) -> Result<()> {
+    pub fn write(&self, out: &OutputFile) -> Result<bool> {
         out.write(|file| {
             serde_json::to_writer(&mut *file, self)?;
             writeln!(file)

@@ -11,6 +11,7 @@ mod interrupt;
 mod json;
 mod kernels;
 mod memory;
+mod named_paths;
 mod notes;
 mod outcome;
 mod progress;
@@ -29,6 +30,8 @@ use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::commands::Command;
+use crate::files::Files;
+use crate::interrupt::Signals;
 use crate::session::{GlobalArgs, Session};
 
 /// Kernels, large deviations, posteriors and PAC-Bayes certificates for Bayesian convolutional networks.
@@ -43,19 +46,14 @@ struct Cli {
 
 /// The one place that picks the exit status: 0 done, 2 bad input or usage, 130 interrupted, 1 anything else.
 fn main() -> ExitCode {
-    let Err(error) = run() else { return ExitCode::SUCCESS };
+    let error = match run() {
+        Ok(status) => return status,
+        Err(error) => error,
+    };
     // With stderr closed too there is nobody left to tell.
     if interrupt::check().is_err() {
         let _ = writeln!(io::stderr(), "interrupted");
         return ExitCode::from(interrupt::STATUS);
-    }
-    // A reader that has seen enough, such as `head`, is no failure: not at `--out /dev/stdout` either.
-    if error
-        .chain()
-        .filter_map(|cause| cause.downcast_ref::<io::Error>())
-        .any(|it| it.kind() == io::ErrorKind::BrokenPipe)
-    {
-        return ExitCode::SUCCESS;
     }
     let _ = writeln!(io::stderr(), "error: {error:#}");
     ExitCode::from(if error::is_bad_input(&error) { 2 } else { 1 })
@@ -76,18 +74,29 @@ fn definition() -> clap::Command {
     })
 }
 
-fn run() -> Result<()> {
+fn run() -> Result<ExitCode> {
     let mut definition = definition();
     let matches = definition.get_matches_mut();
     let cli = Cli::from_arg_matches(&matches)?;
-    let session = Session::start(&cli.global, provenance::record(&definition, &matches))?;
-    interrupt::listen().context("cannot listen for Ctrl-C")?;
-    let outcome = cli.command.run(&session)?;
+    let signals = Signals::listen().context("cannot listen for Ctrl-C")?;
+    let files = Files::new(named_paths::all(&definition, &matches), signals);
+    let session = Session::start(&cli.global, provenance::record(&definition, &matches), files)?;
+    let answered = answer(&cli.command, &session);
+    let unsaved = session.files.failures();
+    for failure in &unsaved {
+        let _ = writeln!(io::stderr(), "error: {failure}");
+    }
+    answered.map(|()| if unsaved.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Does the work and prints its result.
+fn answer(command: &Command, session: &Session) -> Result<()> {
+    let outcome = command.run(session)?;
     // A command may outlive a step that was cancelled; what it has then is not the result that was asked for.
     interrupt::check()?;
     let verdict = outcome.verdict();
-    match outcome.print(&session) {
-        // A closed pipe does not make an invalid certificate valid.
+    match outcome.print(session) {
+        // A reader that has seen enough, such as `head`, is no failure. Nor does it make an invalid certificate valid.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => verdict,
         printed => printed.context("cannot print the result").and(verdict),
     }

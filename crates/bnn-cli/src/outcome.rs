@@ -53,13 +53,17 @@ impl Outcome {
     }
 
     /// Prints the warnings, then the text or the JSON.
-    pub fn print(self, session: &Session) -> io::Result<()> {
+    pub fn print(mut self, session: &Session) -> io::Result<()> {
         for warning in &self.warnings {
             // A closed stderr must not cost the result.
             let _ = writeln!(io::stderr(), "warning: {warning}");
         }
         let mut stdout = BufWriter::new(io::stdout().lock());
         if session.json {
+            let unsaved = session.files.failures();
+            if !unsaved.is_empty() {
+                self.fields.insert("unsaved".into(), unsaved.into());
+            }
             serde_json::to_writer(&mut stdout, &self.into_json(session))?;
             writeln!(stdout)?;
         } else {

@@ -144,30 +144,31 @@ pub struct PathArgs {
 }
 
 /// Where kernels 2 to L + 1 go. Empty without `--out`.
-pub struct PathFiles(Vec<(PathBuf, OutputFile)>);
+pub struct PathFiles<'a>(Vec<(PathBuf, OutputFile<'a>)>);
 
 impl PathArgs {
-    pub fn check(&self, problem: &Problem) -> Result<PathFiles> {
+    pub fn check<'a>(&self, problem: &Problem, session: &'a Session) -> Result<PathFiles<'a>> {
         let Some(out) = &self.out else { return Ok(PathFiles(Vec::new())) };
-        OutputFile::check("--out", out)?;
+        OutputFile::check("--out", out, &session.files)?;
         let stem = if out.extension().is_some_and(|end| end == "npy") { out.with_extension("") } else { out.clone() };
         let file = |kernel| {
             let mut name = stem.clone().into_os_string();
             name.push(format!("-{kernel}.npy"));
             let path = PathBuf::from(name);
-            OutputFile::check("--out", &path).map(|file| (path, file))
+            OutputFile::check("--out", &path, &session.files).map(|file| (path, file))
         };
         (2..=problem.last_kernel()).map(file).collect::<Result<_>>().map(PathFiles)
     }
 }
 
-impl PathFiles {
+impl PathFiles<'_> {
     /// Saves the path of `rate` and says so in `text`. Returns a warning if there is no path to save.
     pub fn save(&self, rate: &Rate, text: &mut String) -> Result<Option<String>> {
         for ((path, file), kernel) in self.0.iter().zip(&rate.kernels) {
             let (shape, values) = ([kernel.nrows(), kernel.ncols()], kernel.row_iter().flat_map(|row| row.iter()));
-            file.write(|writer| npy::write(writer, &shape, values.copied()))?;
-            *text += &format!("Saved {}, with shape {}.\n", path.display(), shape_text(&shape));
+            if file.write(|writer| npy::write(writer, &shape, values.copied()))? {
+                *text += &format!("Saved {}, with shape {}.\n", path.display(), shape_text(&shape));
+            }
         }
         Ok((self.0.len() > rate.kernels.len()).then(|| "--out: there is no path, so no file was written".into()))
     }

@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use anyhow::{Context, Result};
 use serde_json::{Map, Value};
 
+use crate::files::Files;
 use crate::progress::Progress;
 
 /// Far above any one machine's cores; a mistyped count would otherwise exhaust the system's threads.
@@ -34,18 +35,20 @@ pub struct Session {
     pub json: bool,
     /// The JSON keys that reproduce this run.
     pub provenance: Map<String, Value>,
+    /// What every output is checked against, and written through.
+    pub files: Files,
 }
 
 impl Session {
     /// Starts the worker threads.
-    pub fn start(args: &GlobalArgs, provenance: Map<String, Value>) -> Result<Self> {
+    pub fn start(args: &GlobalArgs, provenance: Map<String, Value>, files: Files) -> Result<Self> {
         let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let threads = args.threads.map_or_else(cores, usize::from);
         rayon::ThreadPoolBuilder::new()
             .num_threads(threads)
             .build_global()
             .with_context(|| format!("cannot start {threads} threads; ask for fewer with --threads"))?;
-        Ok(Self { seed: args.seed, threads, json: args.json, provenance })
+        Ok(Self { seed: args.seed, threads, json: args.json, provenance, files })
     }
 
     /// A monitor for one long step. It draws a bar while it lives, if stderr is a terminal.

@@ -110,7 +110,9 @@ impl Args {
 
 pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
     let budget = Budget::start(args.time_budget);
-    let folder = OutputFolder::check("--out", &args.out, &[JSON_FILE, HTML_FILE, ARCH_FILE])?;
+    // A network that was named is not written, so it may be the one that an earlier run chose.
+    let names = if args.arch().is_some() { &[JSON_FILE, HTML_FILE][..] } else { &[JSON_FILE, HTML_FILE, ARCH_FILE] };
+    let folder = OutputFolder::check("--out", &args.out, names, &session.files)?;
     if let Some(count) = args.max_examples.filter(|&count| count < MIN_EXAMPLES) {
         refuse!("--max-examples {count}: too few to split for training and testing; use {MIN_EXAMPLES} or more");
     }
@@ -128,17 +130,20 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
     let mut fields = report.fields().clone();
     fields.insert("left_out".into(), json!(report.left_out()));
     fields.insert("format".into(), json!(REPORT_FORMAT));
-    let mut text = format!("{}\nThe report is in {}", report.summary(), args.out.join(HTML_FILE).display());
-    if let Some(design) = &study.data.design {
-        folder.write(ARCH_FILE, design)?;
+    let mut text = report.summary();
+    if folder.write(HTML_FILE, &report.page(&session.provenance)) {
+        text += &format!("\nThe report is in {}", args.out.join(HTML_FILE).display());
+    }
+    if let Some(design) = &study.data.design
+        && folder.write(ARCH_FILE, design)
+    {
         let path = args.out.join(ARCH_FILE).display().to_string();
         text += &format!("\nThe network that was chosen is in {path}");
         fields.insert("arch_file".into(), path.into());
     }
     let omissions = report.left_out().iter().map(|omission| format!("left out: {omission}"));
     let outcome = Outcome::new(text, &fields)?.with_warnings(omissions).with_warnings(report.warnings().to_vec());
-    folder.write(JSON_FILE, &format!("{:#}\n", outcome.clone().into_json(session)))?;
-    folder.write(HTML_FILE, &report.page(&session.provenance))?;
+    folder.write(JSON_FILE, &format!("{:#}\n", outcome.clone().into_json(session)));
     Ok(outcome)
 }
 

@@ -46,7 +46,7 @@ struct Fields {
 }
 
 pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
-    let out = OutputFile::check_optional("--out", args.out.as_deref())?;
+    let out = OutputFile::check_optional("--out", args.out.as_deref(), &session.files)?;
     let (file, arch) = CertificateFile::read(&args.certificate)?;
     let x = Reader::new(&args.format).with_columns(&file.columns).inputs(&args.x)?;
     let files = if let Origin::Pictures(files) = &x.origin { files.clone() } else { Vec::new() };

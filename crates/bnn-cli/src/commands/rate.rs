@@ -51,7 +51,7 @@ struct Fields {
 pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
     let (problem, outputs) = args.problem.load_with(args.y.as_deref().or(args.output.as_deref()), session)?;
     let outputs = outputs.map(|array| output_matrix(array, &problem)).transpose()?;
-    let files = args.path.check(&problem)?;
+    let files = args.path.check(&problem, session)?;
     let Problem { arch, inputs, options, .. } = &problem;
     let progress = session.progress("rate");
     let (title, flags, rate) = if let Some(output) = args.output.as_ref().and(outputs.as_ref()) {

@@ -7,7 +7,6 @@ use gp_kernel::{SimulationOptions, simulate};
 use serde_json::json;
 
 use crate::data::{npy, shape_text};
-use crate::error::refuse;
 use crate::files::OutputFile;
 use crate::flags::{ArchArgs, InputArgs};
 use crate::kernels::explain;
@@ -48,11 +47,8 @@ enum Space {
 }
 
 pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
-    let kernels_file = OutputFile::check_optional("--out", args.out.as_deref())?;
-    let outputs_file = OutputFile::check_optional("--outputs", args.outputs.as_deref())?;
-    if kernels_file.as_ref().zip(outputs_file.as_ref()).is_some_and(|(a, b)| a.is_same_as(b)) {
-        refuse!("--out and --outputs name the same file; give each its own");
-    }
+    let kernels_file = OutputFile::check_optional("--out", args.out.as_deref(), &session.files)?;
+    let outputs_file = OutputFile::check_optional("--outputs", args.outputs.as_deref(), &session.files)?;
     let arch = args.arch.load()?;
     let inputs = args.input.fit(args.input.reader().inputs(&args.x)?, &arch)?;
     let (draws, size) = (args.draws, inputs.count() * arch.output().sites());
@@ -90,8 +86,9 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
         ("kernels", kernels_file, vec![draws, size, size], result.kernels),
         ("outputs", outputs_file, output_shape, result.outputs),
     ] {
-        if let Some(file) = file {
-            file.write(|writer| npy::write(writer, &shape, values))?;
+        if let Some(file) = file
+            && file.write(|writer| npy::write(writer, &shape, values))?
+        {
             text += &format!("Saved the {what}, with shape {}.\n", shape_text(&shape));
         }
     }

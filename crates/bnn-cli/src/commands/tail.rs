@@ -47,7 +47,7 @@ struct Fields {
 pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
     let problem = args.problem.load(session)?;
     let statistic = args.statistic.load(&problem)?;
-    let files = args.path.check(&problem)?;
+    let files = args.path.check(&problem, session)?;
     let (side, sign) = if args.above.is_some() { (Side::Above, '≥') } else { (Side::Below, '≤') };
     let threshold = args.above.or(args.below).context("clap requires one threshold")?;
     let (event, name) = (Event::new(&statistic, side, threshold), &args.statistic.stat);

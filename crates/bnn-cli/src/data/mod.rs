@@ -23,6 +23,7 @@ pub use array::{Array, Origin, listed, shape_text};
 pub use bytes::text;
 pub use format::{Channels, FormatArgs};
 pub use labels::{Label, Labels};
-pub use reader::Reader;
+pub use picture::recognises as is_picture;
+pub use reader::{Reader, file_of};
 pub use shaping::{Targets, infer_shape, inputs};
 pub use tensors::tensor_array;

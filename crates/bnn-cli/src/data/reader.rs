@@ -111,6 +111,11 @@ impl<'a> Reader<'a> {
     }
 }
 
+/// The file or folder behind what the user `typed`, without its key.
+pub fn file_of(typed: &Path) -> PathBuf {
+    Source::find(typed).path
+}
+
 impl Source {
     /// The longest start of `typed` that exists is the file, so both names and keys may hold colons.
     fn find(typed: &Path) -> Self {

@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 use super::{Job, is_scratch, synced_scratch};
 use crate::error::{Blame, refuse};
 
-const FILE: &str = "manifest.json";
+pub const FILE: &str = "manifest.json";
 const FORMAT: &str = "bnn tile store";
 const VERSION: u64 = 1;
 

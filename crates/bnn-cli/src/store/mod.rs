@@ -24,12 +24,19 @@ pub use self::shard::Shard;
 use self::tile_file::TileFormat;
 pub use self::tile_file::tile_bytes;
 use crate::error::refuse;
+use crate::files::Files;
 use crate::kernels::explain;
 
 /// Starts the name of a file that is still being written.
 const SCRATCH_PREFIX: &str = ".bnn-";
+const TILES_FOLDER: &str = "tiles";
 /// Shared file systems slow down on large folders.
 const TILES_PER_FOLDER: usize = 1000;
+
+/// The file and the folder that a store in `folder` keeps to itself.
+pub fn own_paths(folder: &Path) -> [PathBuf; 2] {
+    [manifest::FILE, TILES_FOLDER].map(|name| folder.join(name))
+}
 
 /// Everything that decides a kernel's entries.
 #[derive(Clone, Copy)]
@@ -59,6 +66,7 @@ impl<'a> Job<'a> {
 /// A [`TileSource`] that reads a tile if it is stored and sound, and otherwise computes and saves it.
 pub struct Store<'a> {
     folder: PathBuf,
+    files: &'a Files,
     tiles: KernelTiles<'a>,
     format: TileFormat,
     damaged: Mutex<BTreeSet<usize>>,
@@ -66,21 +74,24 @@ pub struct Store<'a> {
 
 impl<'a> Store<'a> {
     /// Opens the store of `job`, creating it if `folder` is absent or empty. Refuses any other folder.
-    pub fn open(folder: &Path, job: Job<'a>) -> Result<Self> {
+    pub fn open(folder: &Path, job: Job<'a>, files: &'a Files) -> Result<Self> {
         let wanted = Manifest::of(&job)?;
         let stored = match Manifest::read(folder)? {
             Some(stored) => stored,
-            None => wanted.create(folder)?,
+            None => {
+                let _hold = files.hold_exit();
+                wanted.create(folder)?
+            }
         };
-        Self::adopt(folder, job, &wanted, &stored)
+        Self::adopt(folder, job, files, &wanted, &stored)
     }
 
     /// Like [`Self::open`], but creates nothing: `None` if there is no store yet.
-    pub fn find(folder: &Path, job: Job<'a>) -> Result<Option<Self>> {
-        Manifest::read(folder)?.map(|stored| Self::adopt(folder, job, &Manifest::of(&job)?, &stored)).transpose()
+    pub fn find(folder: &Path, job: Job<'a>, files: &'a Files) -> Result<Option<Self>> {
+        Manifest::read(folder)?.map(|stored| Self::adopt(folder, job, files, &Manifest::of(&job)?, &stored)).transpose()
     }
 
-    fn adopt(folder: &Path, job: Job<'a>, wanted: &Manifest, stored: &Manifest) -> Result<Self> {
+    fn adopt(folder: &Path, job: Job<'a>, files: &'a Files, wanted: &Manifest, stored: &Manifest) -> Result<Self> {
         let (name, side) = (folder.display(), stored.tile_side.get());
         let differences = stored.differences(wanted);
         if !differences.is_empty() {
@@ -91,7 +102,7 @@ impl<'a> Store<'a> {
         }
         let tiles = job.tiles()?.with_side(side);
         let format = TileFormat { job: stored.digest()?, tiling: tiles.tiling(), precision: job.options.precision };
-        Ok(Self { folder: folder.to_owned(), tiles, format, damaged: Mutex::default() })
+        Ok(Self { folder: folder.to_owned(), files, tiles, format, damaged: Mutex::default() })
     }
 
     /// Whether a file of the right size is there. Its checksum is checked only when it is read.
@@ -140,7 +151,7 @@ impl<'a> Store<'a> {
     }
 
     fn folder_of(&self, tile: usize) -> PathBuf {
-        self.folder.join("tiles").join((tile / TILES_PER_FOLDER).to_string())
+        self.folder.join(TILES_FOLDER).join((tile / TILES_PER_FOLDER).to_string())
     }
 
     fn path(&self, tile: usize) -> PathBuf {
@@ -165,6 +176,7 @@ impl<'a> Store<'a> {
 
     fn save(&self, tile: usize, bytes: &[u8]) -> Result<(), KernelError> {
         let (folder, path) = (self.folder_of(tile), self.path(tile));
+        let _hold = self.files.hold_exit();
         let saved = synced_scratch(&folder, bytes).and_then(|scratch| Ok(scratch.persist(&path)?));
         match saved {
             Ok(_) => Ok(()),

@@ -147,7 +147,7 @@ impl Args {
 
 pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
     let mut request = args.request(session.seed)?;
-    let out = OutputFile::check_optional("--out", args.out.as_deref())?;
+    let out = OutputFile::check_optional("--out", args.out.as_deref(), &session.files)?;
     let (arch, arch_flag) = (args.arch.load()?, format!("--arch {}", args.arch.arch.display()));
     check_classifier(&arch).blame(&arch_flag)?;
     let kernel = (request.method == Method::Gp).then(|| ExactKernel::new(&arch, &arch_flag, session)).transpose()?;

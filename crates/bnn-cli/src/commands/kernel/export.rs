@@ -14,7 +14,8 @@ use crate::files::OutputFile;
 /// The entries of one band of rows: 64 MiB.
 const BAND_ENTRIES: usize = 8 << 20;
 
-pub fn from_matrix(out: &OutputFile, matrix: MatRef<'_, f64>, precision: Precision) -> Result<()> {
+/// Returns whether the file was saved, as [`from_tiles`] does.
+pub fn from_matrix(out: &OutputFile, matrix: MatRef<'_, f64>, precision: Precision) -> Result<bool> {
     let entries = matrix.row_iter().flat_map(|row| row.iter().copied());
     out.write(|file| write(file, matrix.shape(), entries, precision))
 }
@@ -25,7 +26,7 @@ pub fn from_tiles(
     source: &dyn TileSource,
     precision: Precision,
     monitor: &dyn Monitor,
-) -> Result<()> {
+) -> Result<bool> {
     let (shape, step) = (source.tiling().shape(), band_rows(source.tiling()));
     out.write(|file| {
         let mut failure = None;

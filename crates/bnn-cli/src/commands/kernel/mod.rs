@@ -65,7 +65,7 @@ struct TileCounts {
 }
 
 pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
-    let out = OutputFile::check_optional("--out", args.out.as_deref())?;
+    let out = OutputFile::check_optional("--out", args.out.as_deref(), &session.files)?;
     let request = args.request.load(session.seed)?;
     let (job, layer) = (request.job(), request.layer);
     let (rows, columns) = job.tiles()?.tiling().shape();
@@ -79,7 +79,7 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
     }
     let out = out.filter(|_| args.shard.is_none());
 
-    let found = args.store.as_deref().map(|folder| Store::find(folder, job)).transpose()?.flatten();
+    let found = args.store.as_deref().map(|folder| Store::find(folder, job, &session.files)).transpose()?.flatten();
     let tiling = found.as_ref().map_or(job.tiles()?.tiling(), Store::tiling);
     let bytes = memory_needed(job, tiling, args, session.threads);
     let what = format!("a {rows} x {columns} kernel of {}", args.request.x());
@@ -100,8 +100,9 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
     fits?;
 
     let progress = session.progress("infinite width");
+    let mut is_saved = false;
     let std_error = if let Some(folder) = &args.store {
-        let store = found.map_or_else(|| Store::open(folder, job), Ok)?;
+        let store = found.map_or_else(|| Store::open(folder, job, &session.files), Ok)?;
         let tiling = store.tiling();
         let tiles = || args.shard.unwrap_or(Shard::WHOLE).tiles(tiling);
         let (computed, std_error) = store.fill(tiles(), &progress).map_err(explain)?;
@@ -110,7 +111,7 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
             store.sweep();
         }
         if let Some(out) = &out {
-            export::from_tiles(out, &store, job.options.precision, &progress)?;
+            is_saved = export::from_tiles(out, &store, job.options.precision, &progress)?;
         }
         if let Some(shard) = args.shard {
             text += &format!("Shard {shard} has {share} of the {total} tiles.\n");
@@ -122,7 +123,7 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
     } else {
         let whole = assemble::<f64>(&job.tiles()?, &progress).map_err(explain)?;
         if let Some(out) = &out {
-            export::from_matrix(out, whole.values.as_ref(), job.options.precision)?;
+            is_saved = export::from_matrix(out, whole.values.as_ref(), job.options.precision)?;
         }
         text += &corner(whole.values.as_ref());
         whole.std_error
@@ -131,8 +132,10 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
     if std_error > 0.0 {
         text += &format!("Sampled: the largest standard error of an entry is {}.\n", short(std_error));
     }
-    if args.shard.is_none() {
-        text += &args.out.as_ref().map_or("Use --out to save it.".into(), |out| format!("Saved in {}", out.display()));
+    match &args.out {
+        Some(out) if is_saved => text += &format!("Saved in {}", out.display()),
+        None if args.shard.is_none() => text += "Use --out to save it.",
+        _ => {}
     }
     Ok(Outcome::new(text, &fields)?.with_warnings(warnings))
 }

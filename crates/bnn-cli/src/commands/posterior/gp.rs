@@ -34,11 +34,11 @@ pub fn run(args: &Args, task: &Task, session: &Session) -> Result<Findings> {
     let computed = kernel.tiles(&task.inputs, None).blame("--x")?;
     kernel.tiles(&task.inputs, Some(&task.test_inputs)).blame("--x-test")?;
     // A refused job must leave no new store, and an old one may have tiles of another size.
-    let stored = folder.map(|folder| Store::find(folder, job)).transpose()?.flatten();
+    let stored = folder.map(|folder| Store::find(folder, job, &session.files)).transpose()?.flatten();
     let tiling = stored.map_or(computed.tiling(), |store| store.tiling());
     let solver = choose_solver(args, task, &prior, tiling, given_noise)?;
 
-    let store = folder.map(|folder| Store::open(folder, job)).transpose()?;
+    let store = folder.map(|folder| Store::open(folder, job, &session.files)).transpose()?;
     if let Some(store) = &store {
         store.fill(0..tiling.count(), &session.progress("training inputs")).map_err(explain)?;
         store.sweep();

@@ -15,7 +15,7 @@ use crate::session::Session;
 
 pub fn run(args: &Args, task: &Task, session: &Session) -> Result<Findings> {
     let noise = Gaussian::new(args.required_noise_var()?).blame("--noise-var")?;
-    let kernel_file = OutputFile::check_optional("--kernel-out", args.kernel_out.as_deref())?;
+    let kernel_file = OutputFile::check_optional("--kernel-out", args.kernel_out.as_deref(), &session.files)?;
     super::sampled::require_memory(task, 0, session).and_then(|()| require_kernels(task))?;
     let mut options = RateOptions::default();
     options.seed = session.seed;

@@ -32,11 +32,8 @@ type Sampler = fn(Problem, SamplerOptions, &dyn Monitor) -> Result<FinitePosteri
 pub fn run(sampler: Sampler, args: &Args, task: &Task, session: &Session) -> Result<Findings> {
     let likelihood = likelihood(args, task.layout().channels)?;
     let options = options(args, session)?;
-    let draws_file = OutputFile::check_optional("--out", args.out.as_deref())?;
-    let network_file = OutputFile::check_optional("--save-network", args.save_network.as_deref())?;
-    if draws_file.as_ref().zip(network_file.as_ref()).is_some_and(|(one, other)| one.is_same_as(other)) {
-        refuse!("--out and --save-network name the same file; give each its own");
-    }
+    let draws_file = OutputFile::check_optional("--out", args.out.as_deref(), &session.files)?;
+    let network_file = OutputFile::check_optional("--save-network", args.save_network.as_deref(), &session.files)?;
     require_memory(task, options.keep_draws, session)?;
     let targets = match &task.labels {
         Some(labels) if args.likelihood.is_for_classes() => labels.classes.iter().map(|&class| class as f64).collect(),
@@ -112,7 +109,7 @@ pub fn require_memory(task: &Task, kept_draws: usize, session: &Session) -> Resu
 }
 
 /// ArviZ takes every array of the file for a variable with chains and draws, so the version goes in the comment.
-fn save_draws(file: &OutputFile, draws: &Draws, shape: &[usize], converged: bool) -> Result<()> {
+fn save_draws(file: &OutputFile, draws: &Draws, shape: &[usize], converged: bool) -> Result<bool> {
     let shape = [&[draws.chains, draws.per_chain], shape].concat();
     let comment = serde_json::json!({"format": "bnn draws", "version": DRAWS_VERSION, "converged": converged});
     file.write(|writer| npz::write(writer, &[("output", &shape, &draws.outputs)], &comment.to_string()))

@@ -10,6 +10,7 @@ use std::process::Command;
 use anyhow::{Context, Result, bail};
 use gp_kernel::TileSource;
 use serde::Serialize;
+use serde_json::json;
 
 use super::kernel::RequestArgs;
 use crate::files::{OutputFile, OutputFolder};
@@ -77,17 +78,21 @@ struct Fields {
 }
 
 pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
-    OutputFile::check_optional("--out", args.out.as_deref())?;
+    OutputFile::check_optional("--out", args.out.as_deref(), &session.files)?;
     let request = args.request.load(session.seed)?;
     let job = request.job();
-    let tiles = Store::find(&args.store, job)?.map_or(job.tiles()?.tiling(), |store| store.tiling()).count();
+    let tiles =
+        Store::find(&args.store, job, &session.files)?.map_or(job.tiles()?.tiling(), |store| store.tiling()).count();
     let tasks = tiles.min(args.tasks as usize);
     let folder = path::absolute(args.scripts.clone().unwrap_or_else(|| args.store.join("slurm")))?;
-    let scripts = OutputFolder::check("--scripts", &folder, &[ARRAY, MERGE, SUBMIT])?;
+    let scripts = OutputFolder::check("--scripts", &folder, &[ARRAY, MERGE, SUBMIT], &session.files)?;
     let texts = compose(args, session.seed, tasks, &folder)?;
     // With the manifest written now, a task refuses input files that changed while it waited.
-    Store::open(&args.store, job)?;
-    texts.iter().try_for_each(|(name, text)| scripts.write(name, text))?;
+    Store::open(&args.store, job, &session.files)?;
+    if !texts.iter().all(|(name, text)| scripts.write(name, text)) {
+        let text = format!("{tiles} tiles in {tasks} tasks. Nothing was submitted, since a script is missing.");
+        return Outcome::new(text, &json!({"tasks": tasks, "tiles": tiles}));
+    }
 
     let [array_script, merge_script, submit_script] = [ARRAY, MERGE, SUBMIT].map(|name| folder.join(name));
     let mut fields =
