@@ -44,15 +44,17 @@ pub fn available() -> f64 {
 fn cgroup_room(root: &Path, membership: &str) -> Option<u64> {
     let room = |line: &str| {
         let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
-        let (mount, limit_file, used_key) = match controllers {
-            "" => (root.to_owned(), "memory.max", "anon "),
-            "memory" => (root.join("memory"), "memory.limit_in_bytes", "total_rss "),
+        let (mount, limit_files, used_key) = match controllers {
+            // Above `memory.high` a process is not killed, but slowed almost to a halt.
+            "" => (root.to_owned(), &["memory.max", "memory.high"][..], "anon "),
+            "memory" => (root.join("memory"), &["memory.limit_in_bytes"][..], "total_rss "),
             _ => return None,
         };
         let rooms = Path::new(group.trim_start_matches('/')).ancestors().filter_map(|group| {
-            let limit = number_after(&mount.join(group).join(limit_file), "")?;
+            let group = mount.join(group);
+            let limit = limit_files.iter().filter_map(|file| number_after(&group.join(file), "")).min()?;
             // The page cache gives way, so only anonymous memory counts as taken.
-            Some(limit.saturating_sub(number_after(&mount.join(group).join("memory.stat"), used_key).unwrap_or(0)))
+            Some(limit.saturating_sub(number_after(&group.join("memory.stat"), used_key).unwrap_or(0)))
         });
         rooms.min()
     };
@@ -105,5 +107,19 @@ mod tests {
         assert_eq!(cgroup_room(root.path(), "0::/slurm/job/step\n"), Some(700));
         assert_eq!(cgroup_room(root.path(), "0::/\n"), Some(5000));
         assert_eq!(cgroup_room(root.path(), "3:cpu:/slurm/job\n"), None);
+    }
+
+    #[test]
+    fn the_limit_that_throttles_counts_as_the_one_that_kills_does() {
+        let root = tempfile::tempdir().unwrap();
+        let slice = root.path().join("user");
+        fs::create_dir_all(slice.join("session")).unwrap();
+        fs::write(slice.join("session/memory.high"), "max\n").unwrap();
+        fs::write(slice.join("memory.high"), "800\n").unwrap();
+        fs::write(slice.join("memory.stat"), "anon 300\n").unwrap();
+        for (max, room) in [("max", 500), ("1000", 500), ("600", 300)] {
+            fs::write(slice.join("memory.max"), max).unwrap();
+            assert_eq!(cgroup_room(root.path(), "0::/user/session\n"), Some(room));
+        }
     }
 }
