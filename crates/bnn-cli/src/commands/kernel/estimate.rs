@@ -8,7 +8,7 @@ use gp_kernel::{Precision, TileSource, Tiling};
 use indicatif::HumanBytes;
 use serde::Serialize;
 
-use super::{Args, memory_needed};
+use super::{Args, needs};
 use crate::kernels::explain;
 use crate::progress::time_text;
 use crate::session::Session;
@@ -48,7 +48,6 @@ impl Estimate {
         let (pairs_timed, time) = if pairs == 0 { (0, Duration::ZERO) } else { time_sample(job, tiling, session)? };
 
         let precision = job.options.precision;
-        let inputs: usize = [job.rows].into_iter().chain(job.columns).map(|inputs| size_of_val(inputs.values())).sum();
         let store_bytes = missing.iter().map(|&tile| tile_bytes(tiling, tile, precision)).sum();
         let (rows, columns) = tiling.shape();
         let out_bytes = rows as f64 * columns as f64 * if precision == Precision::F32 { 4.0 } else { 8.0 };
@@ -56,7 +55,7 @@ impl Estimate {
             seconds: time.as_secs_f64() * pairs as f64 / pairs_timed.max(1) as f64,
             seconds_is_upper_bound: is_tuned(job) && pairs_timed < pairs.min((FULL_SIDE * FULL_SIDE / 2) as u64),
             threads: session.threads,
-            memory_bytes: (inputs as f64 + memory_needed(job, tiling, args, session.threads)) as u64,
+            memory_bytes: needs::total_bytes(job, tiling, args.destination(), session.threads),
             store_bytes: if args.store.is_some() { store_bytes } else { 0 },
             out_bytes: if args.out.is_some() && args.shard.is_none() { out_bytes as u64 } else { 0 },
             tiles: stored.len() + missing.len(),

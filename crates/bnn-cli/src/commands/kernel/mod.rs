@@ -2,14 +2,16 @@
 
 mod estimate;
 mod export;
+pub mod needs;
 mod request;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
-use gp_kernel::{TileSource, Tiling, assemble};
+use gp_kernel::{TileSource, assemble};
 use serde::Serialize;
 
+use self::needs::Destination;
 pub use self::request::RequestArgs;
 use crate::files::OutputFile;
 use crate::kernels::{PathTaken, explain};
@@ -36,6 +38,16 @@ pub struct Args {
     /// Estimate the time, memory and disk space, and write nothing
     #[arg(long)]
     dry_run: bool,
+}
+
+impl Args {
+    fn destination(&self) -> Destination {
+        match self.store {
+            None => Destination::Memory,
+            Some(_) if self.out.is_some() && self.shard.is_none() => Destination::StoreAndFile,
+            Some(_) => Destination::Store,
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -81,7 +93,7 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
 
     let found = args.store.as_deref().map(|folder| Store::find(folder, job, &session.files)).transpose()?.flatten();
     let tiling = found.as_ref().map_or(job.tiles()?.tiling(), Store::tiling);
-    let bytes = memory_needed(job, tiling, args, session.threads);
+    let bytes = needs::working_bytes(job, tiling, args.destination(), session.threads);
     let what = format!("a {rows} x {columns} kernel of {}", args.request.x());
     let fix = match args.store {
         Some(_) => "use fewer --threads, a smaller --tile-size, or pool the sites",
@@ -138,20 +150,6 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
         _ => {}
     }
     Ok(Outcome::new(text, &fields)?.with_warnings(warnings))
-}
-
-/// The bytes that a run takes beyond its inputs.
-fn memory_needed(job: Job, tiling: Tiling, args: &Args, threads: usize) -> f64 {
-    let (rows, columns) = tiling.shape();
-    let held = if args.store.is_some() {
-        let side = tiling.side() as f64 * tiling.sites() as f64;
-        let band = if args.out.is_some() && args.shard.is_none() { export::band_rows(tiling) } else { 0 };
-        // A tile is held twice: as numbers, and as its file.
-        2.0 * side.min(rows as f64) * side.min(columns as f64) + band as f64 * columns as f64
-    } else {
-        rows as f64 * columns as f64
-    };
-    8.0 * held + job.kernel.working_bytes(threads) as f64
 }
 
 /// Says so if single precision may keep fewer than five digits.

@@ -1,6 +1,7 @@
 //! `bnn slurm`: a job array that fills a tile store, and the job that merges it afterwards.
 
 mod quote;
+mod size;
 
 use std::env;
 use std::ffi::OsString;
@@ -8,21 +9,29 @@ use std::path::{self, Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
-use gp_kernel::TileSource;
+use gp_kernel::{TileSource, Tiling};
+use indicatif::HumanBytes;
 use serde::Serialize;
 use serde_json::json;
 
+use self::size::MemorySize;
 use super::kernel::RequestArgs;
+use super::kernel::needs::{self, Destination};
+use crate::error::refuse;
 use crate::files::{OutputFile, OutputFolder};
 use crate::outcome::Outcome;
 use crate::session::Session;
-use crate::store::Store;
+use crate::store::{Job, Store};
 
 const ARRAY: &str = "array.sbatch";
 const MERGE: &str = "merge.sbatch";
 const SUBMIT: &str = "submit.sh";
 /// Not `afterok`: the merge job computes whatever a killed task left undone.
 const DEPENDENCY: &str = "--dependency=afterany:";
+/// Slurm's default for MaxArraySize: the tasks of an array are numbered below it.
+const DEFAULT_MAX_ARRAY_SIZE: u32 = 1001;
+/// What a suggested `--memory` adds to the estimate, for the program itself and its threads' buffers.
+const PROGRAM_BYTES: u64 = 64 << 20;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  bnn slurm --arch myrtle10 --x train.npy --store tiles --out k.npy \
@@ -39,6 +48,10 @@ pub struct Args {
     /// The tasks of the job array, each with one shard
     #[arg(long, visible_alias = "shards", value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     tasks: u32,
+    /// The most tasks that the cluster allows in an array: MaxArraySize in `scontrol show config`
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_MAX_ARRAY_SIZE)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    max_array_size: u32,
     /// The folder for the scripts and the logs [default: slurm, in the store]
     #[arg(long, value_name = "DIR")]
     scripts: Option<PathBuf>,
@@ -52,8 +65,8 @@ pub struct Args {
     #[arg(long, value_parser = time_limit)]
     time: Option<String>,
     /// The memory of each task and of the merge job, such as 500M or 4G
-    #[arg(long, visible_alias = "mem", value_name = "SIZE", value_parser = memory_size)]
-    memory: Option<String>,
+    #[arg(long, visible_alias = "mem", value_name = "SIZE")]
+    memory: Option<MemorySize>,
     /// The partition to run in
     #[arg(long, value_name = "NAME")]
     partition: Option<String>,
@@ -81,9 +94,10 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
     OutputFile::check_optional("--out", args.out.as_deref(), &session.files)?;
     let request = args.request.load(session.seed)?;
     let job = request.job();
-    let tiles =
-        Store::find(&args.store, job, &session.files)?.map_or(job.tiles()?.tiling(), |store| store.tiling()).count();
-    let tasks = tiles.min(args.tasks as usize);
+    let tiling = Store::find(&args.store, job, &session.files)?.map_or(job.tiles()?.tiling(), |store| store.tiling());
+    check_memory(args, job, tiling)?;
+    let tiles = tiling.count();
+    let tasks = tiles.min(args.tasks.min(args.max_array_size) as usize);
     let folder = path::absolute(args.scripts.clone().unwrap_or_else(|| args.store.join("slurm")))?;
     let scripts = OutputFolder::check("--scripts", &folder, &[ARRAY, MERGE, SUBMIT], &session.files)?;
     let texts = compose(args, session.seed, tasks, &folder)?;
@@ -107,10 +121,35 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
     } else {
         text += &format!("Submit them with: sh {}", quote::for_shell(&fields.submit_script)?);
     }
-    let fewer = (tasks < args.tasks as usize).then(|| {
-        format!("--tasks {}: there are only {tiles} tiles; a new store with a smaller --tile-size has more", args.tasks)
-    });
-    Ok(Outcome::new(text, &fields)?.with_warnings(fewer))
+    Ok(Outcome::new(text, &fields)?.with_warnings(fewer_tasks(args, tiles, tasks)))
+}
+
+/// Refuses a `--memory` with which every task, or the merge, would be killed after its wait in the queue.
+fn check_memory(args: &Args, job: Job, tiling: Tiling) -> Result<()> {
+    let destination = if args.out.is_some() { Destination::StoreAndFile } else { Destination::Store };
+    let needed = needs::total_bytes(job, tiling, destination, args.cpus.into());
+    if let Some(memory) = args.memory.as_ref().filter(|memory| !memory.covers(needed)) {
+        refuse!(
+            "--memory {memory}: by the estimate of `bnn kernel --dry-run`, a job needs up to about {}; ask for \
+             --memory {} or more, or use fewer --cpus or a smaller --tile-size",
+            HumanBytes(needed),
+            MemorySize::at_least(needed.saturating_add(PROGRAM_BYTES))
+        );
+    }
+    Ok(())
+}
+
+/// Says why there are fewer `tasks` than were asked for.
+fn fewer_tasks(args: &Args, tiles: usize, tasks: usize) -> Option<String> {
+    let reason = if tasks == tiles {
+        format!("there are only {tiles} tiles; a new store with a smaller --tile-size has more")
+    } else {
+        format!(
+            "Slurm refuses an array larger than its MaxArraySize, so {tasks} tasks share the work; if `scontrol show \
+             config` gives a larger one, pass it as --max-array-size"
+        )
+    };
+    (tasks < args.tasks as usize).then(|| format!("--tasks {}: {reason}", args.tasks))
 }
 
 /// Each script's name and text.
@@ -129,10 +168,12 @@ fn compose(args: &Args, seed: u64, tasks: usize, folder: &Path) -> Result<[(&'st
         let options = [
             ("job-name", Some(name)),
             ("output", Some(format!("{logs}/{log}.log"))),
+            // A requeued job keeps its number, and would otherwise erase the log of why it stopped.
+            ("open-mode", Some("append".into())),
             ("ntasks", Some("1".into())),
             ("cpus-per-task", Some(args.cpus.to_string())),
             ("time", args.time.clone()),
-            ("mem", args.memory.clone()),
+            ("mem", args.memory.as_ref().map(MemorySize::to_string)),
             ("partition", args.partition.clone()),
             ("account", args.account.clone()),
         ];
@@ -181,11 +222,4 @@ fn time_limit(text: &str) -> Result<String, &'static str> {
     let (days, clock) = text.split_once('-').unwrap_or(("0", text));
     let is_valid = is_number(days) && clock.splitn(3, ':').all(is_number);
     is_valid.then(|| text.into()).ok_or("expected minutes, H:MM:SS or DAYS-HOURS, such as 90, 4:00:00 or 2-12")
-}
-
-fn memory_size(text: &str) -> Result<String, &'static str> {
-    let upper = text.to_ascii_uppercase();
-    let amount = upper.strip_suffix('B').filter(|rest| !is_number(rest)).unwrap_or(&upper);
-    let is_valid = is_number(amount.strip_suffix(['K', 'M', 'G', 'T']).unwrap_or(amount));
-    is_valid.then(|| amount.into()).ok_or("expected a whole number with K, M, G or T, such as 4G")
 }
