@@ -93,8 +93,10 @@ fn run() -> Result<ExitCode> {
 fn answer(command: &Command, session: &Session) -> Result<()> {
     let outcome = command.run(session)?;
     // A command may outlive a step that was cancelled; what it has then is not the result that was asked for.
-    interrupt::check()?;
-    let verdict = outcome.verdict();
+    if !outcome.survives_interrupt() {
+        interrupt::check()?;
+    }
+    let verdict = interrupt::check().map_err(Into::into).and(outcome.verdict());
     match outcome.print(session) {
         // A reader that has seen enough, such as `head`, is no failure. Nor does it make an invalid certificate valid.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => verdict,

@@ -17,6 +17,7 @@ pub struct Outcome {
     fields: Map<String, Value>,
     warnings: Vec<String>,
     failure: Option<String>,
+    survives_interrupt: bool,
 }
 
 impl Outcome {
@@ -25,7 +26,7 @@ impl Outcome {
     /// `serde_json::json!` turns an infinity into null before it gets here: use a struct or [`json::number`].
     pub fn new(text: impl Into<String>, fields: &impl Serialize) -> Result<Self> {
         let Value::Object(fields) = json::to_value(fields)? else { bail!("a result must be a JSON object") };
-        Ok(Self { text: text.into(), fields, warnings: Vec::new(), failure: None })
+        Ok(Self { text: text.into(), fields, warnings: Vec::new(), failure: None, survives_interrupt: false })
     }
 
     /// Adds warnings, which go to stderr and under the JSON key `warnings`.
@@ -37,6 +38,16 @@ impl Outcome {
     /// With a reason, makes this a result that is printed as usual and then ends in exit status 1.
     pub fn with_failure(self, failure: Option<String>) -> Self {
         Self { failure, ..self }
+    }
+
+    /// Makes this a result that is printed after an interrupt too, since it says itself what it lacks.
+    pub fn even_if_interrupted(self) -> Self {
+        Self { survives_interrupt: true, ..self }
+    }
+
+    /// Whether [`Self::even_if_interrupted`] was called.
+    pub fn survives_interrupt(&self) -> bool {
+        self.survives_interrupt
     }
 
     /// The failure, if there is one.

@@ -13,6 +13,7 @@ use crate::error::{Blame, refuse};
 use crate::files::OutputFolder;
 use crate::flags::{InputArgs, load_architecture, positive_count, positive_number};
 use crate::outcome::Outcome;
+use crate::report::Report;
 use crate::session::Session;
 
 const DIGITS_PRESET: &str = "digits";
@@ -125,23 +126,31 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
         None => format!("A Bayesian network on {}", data.name),
     };
     let study = Study::new(data, args.max_examples, budget, session)?;
-    let report = analyze::report(title, &study, &settings)?;
+    let save = |report: &Report| save(report, study.data.design.as_deref(), &folder, session);
+    // Saved as it grows, since a second signal, or Slurm's SIGKILL, may come before a long step can stop.
+    let checkpoint = |report: &Report| if folder.can_rewrite() { save(report).map(drop) } else { Ok(()) };
+    let report = analyze::report(title, &study, &settings, checkpoint)?;
+    Ok(save(&report)?.even_if_interrupted())
+}
 
+/// Writes the report, and the `design` of a network that was chosen. The result names only the files that were saved.
+fn save(report: &Report, design: Option<&str>, folder: &OutputFolder, session: &Session) -> Result<Outcome> {
+    // The files belong together, so no signal may come between them.
+    let _hold = folder.can_rewrite().then(|| session.files.hold_exit());
     let mut fields = report.fields().clone();
     fields.insert("left_out".into(), json!(report.left_out()));
+    fields.insert("unfinished".into(), json!(report.unfinished()));
     fields.insert("format".into(), json!(REPORT_FORMAT));
     let mut text = report.summary();
     if folder.write(HTML_FILE, &report.page(&session.provenance)) {
-        text += &format!("\nThe report is in {}", args.out.join(HTML_FILE).display());
+        text += &format!("\nThe report is in {}", folder.path_of(HTML_FILE).display());
     }
-    if let Some(design) = &study.data.design
-        && folder.write(ARCH_FILE, design)
-    {
-        let path = args.out.join(ARCH_FILE).display().to_string();
+    if design.is_some_and(|design| folder.write(ARCH_FILE, design)) {
+        let path = folder.path_of(ARCH_FILE).display().to_string();
         text += &format!("\nThe network that was chosen is in {path}");
         fields.insert("arch_file".into(), path.into());
     }
-    let omissions = report.left_out().iter().map(|omission| format!("left out: {omission}"));
+    let omissions = report.left_out().into_iter().map(|omission| format!("left out: {omission}"));
     let outcome = Outcome::new(text, &fields)?.with_warnings(omissions).with_warnings(report.warnings().to_vec());
     folder.write(JSON_FILE, &format!("{:#}\n", outcome.clone().into_json(session)));
     Ok(outcome)

@@ -164,6 +164,16 @@ impl<'a> OutputFolder<'a> {
         Ok(Self { path, contents: names.iter().map(named).collect::<Result<_>>()? })
     }
 
+    /// The path of a file in it, as the user spelt the folder.
+    pub fn path_of(&self, name: &str) -> PathBuf {
+        self.path.join(name)
+    }
+
+    /// Whether a second write replaces the first, which it does not in a pipe.
+    pub fn can_rewrite(&self) -> bool {
+        self.contents.iter().all(|named| !named.file.is_stream)
+    }
+
     /// Saves one of the files that were checked, and returns whether that worked, as [`OutputFile::write`] does. An
     /// interrupt does not stop it, since the texts are short and belong together.
     pub fn write(&self, name: &str, text: &str) -> bool {

@@ -46,10 +46,22 @@ pub trait Section: Serialize {
     }
 }
 
-/// A section after it has been rendered.
-struct Part {
+/// What a section is called.
+#[derive(Clone, Copy)]
+pub struct Heading {
     key: &'static str,
     title: &'static str,
+}
+
+impl Heading {
+    pub fn of<S: Section>() -> Self {
+        Self { key: S::KEY, title: S::TITLE }
+    }
+}
+
+/// A section after it has been rendered.
+struct Part {
+    heading: Heading,
     finding: String,
     body: Markup,
 }
@@ -58,15 +70,24 @@ struct Part {
 pub struct Report {
     title: String,
     parts: Vec<Part>,
+    /// The sections that were planned, and are neither added nor given up.
+    unfinished: Vec<Heading>,
     fields: Map<String, Value>,
     left_out: Vec<String>,
     warnings: Vec<String>,
 }
 
 impl Report {
-    /// A report with no sections yet.
-    pub fn new(title: String) -> Self {
-        Self { title, parts: Vec::new(), fields: Map::new(), left_out: Vec::new(), warnings: Vec::new() }
+    /// A report with none of its `planned` sections yet.
+    pub fn new(title: String, planned: Vec<Heading>) -> Self {
+        Self {
+            title,
+            parts: Vec::new(),
+            unfinished: planned,
+            fields: Map::new(),
+            left_out: Vec::new(),
+            warnings: Vec::new(),
+        }
     }
 
     /// Adds a section at the end.
@@ -75,7 +96,8 @@ impl Report {
         self.fields.insert(S::KEY.into(), json::to_value(section)?);
         self.left_out.extend(section.left_out());
         self.warnings.extend(section.warnings());
-        self.parts.push(Part { key: S::KEY, title: S::TITLE, finding: section.finding(), body: section.render()? });
+        self.parts.push(Part { heading: Heading::of::<S>(), finding: section.finding(), body: section.render()? });
+        self.unfinished.retain(|heading| heading.key != S::KEY);
         Ok(())
     }
 
@@ -85,7 +107,18 @@ impl Report {
             Ok(section) => return self.add(&section),
             Err(reason) => self.left_out.push(format!("the section \"{}\": {reason:#}", S::TITLE)),
         }
+        self.unfinished.retain(|heading| heading.key != S::KEY);
         Ok(())
+    }
+
+    /// Whether no section has been added.
+    pub fn is_empty(&self) -> bool {
+        self.parts.is_empty()
+    }
+
+    /// The keys of the sections that are still to come.
+    pub fn unfinished(&self) -> Vec<&'static str> {
+        self.unfinished.iter().map(|heading| heading.key).collect()
     }
 
     /// The headline figures and each section's result.
@@ -94,8 +127,11 @@ impl Report {
     }
 
     /// The examples and the sections that are missing, each with its reason.
-    pub fn left_out(&self) -> &[String] {
-        &self.left_out
+    pub fn left_out(&self) -> Vec<String> {
+        let not_yet = |heading: &Heading| {
+            format!("the section \"{}\": the run was interrupted before its end, or is still at work", heading.title)
+        };
+        self.left_out.iter().cloned().chain(self.unfinished.iter().map(not_yet)).collect()
     }
 
     /// Every section's warnings.
@@ -105,7 +141,7 @@ impl Report {
 
     /// The findings, one section to a line.
     pub fn summary(&self) -> String {
-        self.parts.iter().map(|part| format!("{}: {}\n", part.title, part.finding)).collect()
+        self.parts.iter().map(|part| format!("{}: {}\n", part.heading.title, part.finding)).collect()
     }
 }
 

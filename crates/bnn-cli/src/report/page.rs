@@ -8,6 +8,7 @@ use super::Report;
 impl Report {
     /// The whole page, which loads nothing and runs no script. `provenance` goes in its footer.
     pub fn page(&self, provenance: &Map<String, Value>) -> String {
+        let left_out = self.left_out();
         let page = html! {
             (DOCTYPE)
             html lang="en" {
@@ -22,17 +23,17 @@ impl Report {
                     h1 { (self.title) }
                     dl.findings {
                         @for part in &self.parts {
-                            dt { a href={ "#" (part.key) } { (part.title) } }
+                            dt { a href={ "#" (part.heading.key) } { (part.heading.title) } }
                             dd { (part.finding) }
                         }
-                        @if !self.left_out.is_empty() {
+                        @if !left_out.is_empty() {
                             dt { "Left out" }
-                            dd { ul { @for omission in &self.left_out { li { (omission) "." } } } }
+                            dd { ul { @for omission in &left_out { li { (omission) "." } } } }
                         }
                     }
                     @for warning in &self.warnings { p.warning { strong { "Warning: " } (warning) } }
                     @for part in &self.parts {
-                        section id=(part.key) { h2 { (part.title) } (part.body) }
+                        section id=(part.heading.key) { h2 { (part.heading.title) } (part.body) }
                     }
                     footer { "Made by bnn with " code { (Value::Object(provenance.clone())) } }
                 }
