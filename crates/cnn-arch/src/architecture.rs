@@ -1,11 +1,12 @@
 //! A checked network: its layers grouped into stages, with every shape known.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
 use crate::activation::Chain;
 use crate::patches::saturating_product;
-use crate::{ArchError, Block, Layer, Op, PatchExtractor, Patches, Real, Weights};
+use crate::{ArchError, Block, Layer, Op, Patches, Real, Weights};
 
 const MOST_LAYERS: usize = 4096;
 /// The most (site, tap) pairs in all the layers together: 1 GB of tables.
@@ -56,6 +57,7 @@ pub struct Stage {
     output: Shape,
     layers: Range<usize>,
     first_parameter: usize,
+    name: Option<String>,
 }
 
 impl Stage {
@@ -82,6 +84,11 @@ impl Stage {
     /// The stage's places in [`Architecture::layers`]. The last is its `conv` or `dense`.
     pub fn layers(&self) -> Range<usize> {
         self.layers.clone()
+    }
+
+    /// The `name` of its `conv` or `dense`, if it has one. Its tensors are `NAME.weight` and `NAME.bias`.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
     }
 
     /// The parameters of one output channel: a weight for each input channel and tap, then the bias if there is one.
@@ -136,6 +143,37 @@ impl Architecture {
             pushed.map_err(|problem| ArchError::Layer { position: index + 1, kind: layer.kind().into(), problem })?;
         }
         Ok(Self { input, layers: layers.into(), stages: builder.stages.into() })
+    }
+
+    /// The same network with a [name](Stage::name), or none, for each stage.
+    ///
+    /// # Errors
+    /// If there is not one entry for each stage, or a name is empty, has a control character or is used twice.
+    pub fn with_names(&self, names: &[Option<&str>]) -> Result<Self, ArchError> {
+        if names.len() != self.stages.len() {
+            let stages = self.stages.len();
+            return Err(ArchError::Header(format!(
+                "there are {} names for {stages} stages; give one each",
+                names.len()
+            )));
+        }
+        let mut stages = self.stages.to_vec();
+        let mut seen = HashSet::new();
+        for (stage, name) in stages.iter_mut().zip(names) {
+            let fault = match name {
+                Some(name) if name.is_empty() || name.contains(char::is_control) => {
+                    format!("`name` is {name:?}; expected what stands before `.weight` in the state_dict")
+                }
+                Some(name) if !seen.insert(name) => format!("an earlier layer has the `name` {name:?}; change one"),
+                _ => {
+                    stage.name = name.map(String::from);
+                    continue;
+                }
+            };
+            let position = stage.layers.end;
+            return Err(ArchError::Layer { position, kind: self.layers[position - 1].kind().into(), problem: fault });
+        }
+        Ok(Self { stages: stages.into(), ..self.clone() })
     }
 
     /// The shape of one input.
@@ -211,7 +249,8 @@ impl Architecture {
         for (stage, weights) in layers.iter_mut().filter_map(Layer::weights_mut).enumerate() {
             weights.channels = count(stage, weights.channels);
         }
-        Self::new(self.input.clone(), layers)
+        let names: Vec<_> = self.stages.iter().map(Stage::name).collect();
+        Self::new(self.input.clone(), layers)?.with_names(&names)
     }
 
     /// The network cut off after its first `stages` stages, or `None` if it has not that many.
@@ -273,8 +312,8 @@ impl Builder {
                 self.close_stage(extractor.patches(&self.spatial)?, pad_value, weights, index)?;
             }
             Layer::Dense(weights) => self.close_stage(Patches::whole(&self.spatial)?, 0.0, weights, index)?,
-            Layer::AvgPool(window) => self.pool(window.patches(&self.spatial)?, Op::AvgPool),
-            Layer::MaxPool(window) => self.pool(window.patches(&self.spatial)?, Op::MaxPool),
+            Layer::AvgPool(window) => self.pool(window.pooling_patches(&self.spatial)?, Op::AvgPool),
+            Layer::MaxPool(window) => self.pool(window.pooling_patches(&self.spatial)?, Op::MaxPool),
             Layer::GlobalAvgPool if self.has_axes() => self.pool(Patches::whole(&self.spatial)?, Op::AvgPool),
             Layer::GlobalAvgPool => {}
             Layer::Flatten => self.flattened = !self.spatial.is_empty(),
@@ -327,7 +366,7 @@ impl Builder {
         let (first_layer, first_parameter) =
             self.stages.last().map_or((0, 0), |stage| (stage.layers.end, stage.parameters().end));
         let (input_channels, layers) = (self.block_input.channels, first_layer..index + 1);
-        let stage = Stage { block, input_channels, output: output.clone(), layers, first_parameter };
+        let stage = Stage { block, input_channels, output: output.clone(), layers, first_parameter, name: None };
         if stage.fan_in().checked_mul(channels).and_then(|count| count.checked_add(first_parameter)).is_none() {
             return Err("the network has more parameters than can be counted; use fewer channels".into());
         }

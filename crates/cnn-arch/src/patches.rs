@@ -29,7 +29,7 @@ pub enum Padding {
     Same,
     /// The other side of the map. The output has `ceil(n / stride)` sites.
     Circular,
-    /// Nothing: the window stays inside.
+    /// Nothing: the window stays inside the map, or inside the zeros of [`Window::with_zero_padding`].
     Valid,
 }
 
@@ -39,6 +39,8 @@ pub struct Window {
     pub(crate) mask: Mask,
     pub(crate) stride: Vec<usize>,
     pub(crate) padding: Padding,
+    /// The zeros on both sides of each axis. All 0 unless the padding is `Valid`.
+    pub(crate) zeros: Vec<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,13 +53,49 @@ impl Window {
     /// A full box of this size, with stride 1.
     pub fn new(size: &[usize], padding: Padding) -> Self {
         let ones = vec![1; size.len()];
-        Self { mask: Mask::Box { size: size.to_vec(), dilation: ones.clone() }, stride: ones, padding }
+        let mask = Mask::Box { size: size.to_vec(), dilation: ones.clone() };
+        Self { mask, stride: ones, padding, zeros: vec![0; size.len()] }
     }
 
     /// The same window, moved this far between output sites.
     #[must_use]
     pub fn with_stride(self, stride: &[usize]) -> Self {
         Self { stride: stride.to_vec(), ..self }
+    }
+
+    /// The same window with this many zeros on both sides of each axis, as in PyTorch, in place of its [`Padding`].
+    /// An axis of n cells then gives ⌊(n + 2·zeros − extent) / stride⌋ + 1 sites.
+    #[must_use]
+    pub fn with_zero_padding(self, zeros: &[usize]) -> Self {
+        Self { padding: Padding::Valid, zeros: zeros.to_vec(), ..self }
+    }
+
+    /// Whether [`Padding::Same`] or [`Padding::Circular`] pads a map of this shape unevenly, or by less than half of
+    /// the window. PyTorch's `padding = kernel // 2` then reads other cells.
+    pub fn is_off_centre(&self, shape: &[usize]) -> bool {
+        let (Mask::Box { .. }, Ok(grid)) = (&self.mask, self.grid(shape)) else { return false };
+        let is_off_centre = |(axis, offsets): (&Axis, &Vec<i64>)| {
+            let before = -offsets[0];
+            let last = offsets[offsets.len() - 1];
+            let after = ((axis.output - 1) * axis.stride) as i64 + last - (axis.input as i64 - 1);
+            after > before || before < (before + last) / 2
+        };
+        self.padding != Padding::Valid && grid.axes.iter().zip(&grid.boxes[0]).any(is_off_centre)
+    }
+
+    /// Whether the window has any of the zeros of [`Self::with_zero_padding`].
+    pub(crate) fn has_zeros(&self) -> bool {
+        self.zeros.iter().any(|&count| count > 0)
+    }
+
+    /// The patches of a pooling, each of which must hold a cell of the map.
+    pub(crate) fn pooling_patches(&self, shape: &[usize]) -> Result<Patches, String> {
+        let patches = self.patches(shape)?;
+        if (0..patches.output_sites()).any(|site| patches.sources(site).next().is_none()) {
+            let zeros = &self.zeros;
+            return Err(format!("with `padding` {zeros:?} a window holds only padding; pad by less than the window"));
+        }
+        Ok(patches)
     }
 
     fn check(&self, axes: usize) -> Result<(), String> {
@@ -68,7 +106,9 @@ impl Window {
             }
             Mask::Box { size, dilation } => lists.extend([("size", size), ("dilation", dilation)]),
             Mask::Offsets(_) if self.padding == Padding::Valid => {
-                return Err("`offsets` does not take padding \"valid\"; use \"same\" or \"circular\"".into());
+                return Err(
+                    "`offsets` takes neither padding \"valid\" nor a number; use \"same\" or \"circular\"".into()
+                );
             }
             Mask::Offsets(offsets) => {
                 if let Some(offset) = offsets.iter().find(|offset| offset.len() != axes) {
@@ -80,6 +120,10 @@ impl Window {
             Some((name, list)) => {
                 Err(format!("the {name} {list:?} needs a number from 1 to {MOST_READS} for each of the {axes} axes"))
             }
+            None if self.zeros.len() != axes || self.zeros.iter().any(|&count| count > MOST_READS) => Err(format!(
+                "the padding {:?} needs a number from 0 to {MOST_READS} for each of the {axes} axes",
+                self.zeros
+            )),
             None => Ok(()),
         }
     }
@@ -96,16 +140,22 @@ impl Window {
                 let mut offsets = Vec::new();
                 for (index, axis) in axes.iter_mut().enumerate() {
                     let extent = (size[index] - 1) * dilation[index] + 1;
-                    if self.padding == Padding::Valid {
-                        if extent > axis.input {
-                            return Err(format!(
-                                "the window spans {extent} cells on axis {index}, but the map has shape {shape:?}; \
-                                 shrink the window or use padding = \"same\""
-                            ));
+                    let before = match self.padding {
+                        Padding::Same | Padding::Circular => {
+                            ((axis.output - 1) * axis.stride + extent).saturating_sub(axis.input) / 2
                         }
-                        axis.output = (axis.input - extent) / axis.stride + 1;
-                    }
-                    let before = ((axis.output - 1) * axis.stride + extent).saturating_sub(axis.input) / 2;
+                        Padding::Valid => {
+                            let padded = axis.input + 2 * self.zeros[index];
+                            if extent > padded {
+                                return Err(format!(
+                                    "the window spans {extent} cells on axis {index}, but the map has shape {shape:?}, \
+                                     so {padded} with its padding; shrink the window or use padding = \"same\""
+                                ));
+                            }
+                            axis.output = (padded - extent) / axis.stride + 1;
+                            self.zeros[index]
+                        }
+                    };
                     offsets.push((0..size[index]).map(|tap| (tap * dilation[index]) as i64 - before as i64).collect());
                 }
                 vec![offsets]

@@ -21,8 +21,21 @@ pub(super) fn whole_number(value: &Value) -> Option<i64> {
     }
 }
 
+pub(super) fn non_negative(value: &Value) -> Option<usize> {
+    whole_number(value).and_then(|number| usize::try_from(number).ok())
+}
+
 fn positive(value: &Value) -> Option<usize> {
-    whole_number(value).and_then(|number| usize::try_from(number).ok()).filter(|&number| number > 0)
+    non_negative(value).filter(|&number| number > 0)
+}
+
+/// One number for all the axes, or a list with one for each.
+pub(super) fn for_each_axis(value: &Value, axes: usize, number: fn(&Value) -> Option<usize>) -> Option<Vec<usize>> {
+    match value {
+        // With no axes left the layer itself is the fault, and is reported as such later.
+        Value::Array(list) if list.len() == axes || axes == 0 => list.iter().map(number).collect(),
+        _ => number(value).map(|number| vec![number; axes]),
+    }
 }
 
 impl<'a> Fields<'a> {
@@ -67,11 +80,7 @@ impl<'a> Fields<'a> {
 
     pub fn per_axis(&self, key: &str, axes: usize) -> Result<Option<Vec<usize>>, String> {
         let expected = format!("a whole number, 1 or more, or a list of {axes}: one for each spatial axis");
-        self.get(key, &expected, |value| match value {
-            // With no axes left the layer itself is the fault, and is reported as such later.
-            Value::Array(list) if list.len() == axes || axes == 0 => list.iter().map(positive).collect(),
-            _ => positive(value).map(|number| vec![number; axes]),
-        })
+        self.get(key, &expected, |value| for_each_axis(value, axes, positive))
     }
 }
 

@@ -2,12 +2,13 @@
 
 mod fields;
 mod read;
+mod unknown;
 mod write;
 
-use crate::{ArchError, Architecture, Padding};
+use crate::{ArchError, Architecture, Layer, Padding, Window};
 
-/// The version of the format that this release writes, and the newest that it reads.
-const VERSION: usize = 1;
+/// The newest version of the format. A network is written in the oldest that can hold it, since stores compare the text.
+const VERSION: usize = 2;
 
 const PADDINGS: [(&str, Padding); 3] =
     [("same", Padding::Same), ("circular", Padding::Circular), ("valid", Padding::Valid)];
@@ -35,6 +36,27 @@ impl Architecture {
     pub fn to_toml(&self) -> Option<String> {
         write::architecture(self)
     }
+}
+
+/// A key that version 1 of the format does not have.
+struct Extension {
+    /// The layer's index.
+    layer: usize,
+    what: &'static str,
+}
+
+/// The first extension that the network uses.
+fn first_extension(arch: &Architecture) -> Option<Extension> {
+    let has_zeros = |layer: &Layer| match layer {
+        Layer::Conv { extractor, .. } => extractor.window().is_some_and(Window::has_zeros),
+        Layer::AvgPool(window) | Layer::MaxPool(window) => window.has_zeros(),
+        Layer::Dense(_) | Layer::GlobalAvgPool | Layer::Flatten | Layer::Activation(_) => false,
+    };
+    arch.stages().iter().find_map(|stage| {
+        let padded = stage.layers().find(|&layer| has_zeros(&arch.layers()[layer]));
+        let padding = padded.map(|layer| Extension { layer, what: "a number for `padding`" });
+        padding.or(stage.name().map(|_| Extension { layer: stage.layers().end - 1, what: "`name`" }))
+    })
 }
 
 fn without_mark(text: &str) -> &str {

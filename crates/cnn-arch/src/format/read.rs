@@ -5,42 +5,55 @@ use std::sync::Arc;
 
 use toml::Value;
 
-use super::fields::{Fields, required, whole_number};
-use super::{PADDINGS, VERSION};
+use super::fields::{Fields, for_each_axis, non_negative, required, whole_number};
+use super::{Extension, PADDINGS, VERSION, first_extension, unknown};
 use crate::patches::Mask;
-use crate::support::suggest;
 use crate::{Activation, ArchError, Architecture, Builtin, Layer, Padding, Shape, Weights, Window};
 
 const KINDS: [&str; 6] = ["conv", "dense", "avg_pool", "max_pool", "global_avg_pool", "flatten"];
-const DENSE_KEYS: [&str; 5] = ["type", "channels", "weight_var", "precision", "bias_var"];
+const DENSE_KEYS: [&str; 6] = ["type", "name", "channels", "weight_var", "precision", "bias_var"];
 const MASK_KEYS: [&str; 6] = ["kernel", "offsets", "stride", "dilation", "padding", "pad_before_activation"];
 const INPUT_EXAMPLE: &str = "{ channels = 1, shape = [8, 8] }";
 const LAYER_EXAMPLE: &str = "{ type = \"dense\", channels = 1 }";
 
 pub(super) fn architecture(file: &Value) -> Result<Architecture, ArchError> {
-    let (input, entries) = header(file).map_err(ArchError::Header)?;
-    let read = |(index, entry): (usize, &Value)| {
-        layer(entry, input.spatial.len()).map_err(|problem| {
-            let kind = entry.get("type").and_then(Value::as_str).unwrap_or("no type").escape_debug().to_string();
-            ArchError::Layer { position: index + 1, kind, problem }
-        })
+    let Header { version, input, entries } = header(file).map_err(ArchError::Header)?;
+    let fault = |index: usize, problem: String| {
+        let kind = entries[index].get("type").and_then(Value::as_str).unwrap_or("no type").escape_debug().to_string();
+        ArchError::Layer { position: index + 1, kind, problem }
     };
-    let layers = entries.iter().enumerate().map(read).collect::<Result<_, _>>()?;
-    Architecture::new(input, layers)
+    let read = |index: usize| layer(&entries[index], input.spatial.len()).map_err(|problem| fault(index, problem));
+    let layers = (0..entries.len()).map(read).collect::<Result<_, _>>()?;
+    let arch = Architecture::new(input, layers)?;
+    let weighted = arch.stages().iter().map(|stage| stage.layers().end - 1);
+    let names = weighted.map(|index| name(&entries[index]).map_err(|problem| fault(index, problem)));
+    let arch = arch.with_names(&names.collect::<Result<Vec<_>, _>>()?)?;
+    if let (Some(1), Some(Extension { layer, what })) = (version, first_extension(&arch)) {
+        return Err(fault(layer, format!("{what} is not in version 1; write `version = {VERSION}`, or no `version`")));
+    }
+    Ok(arch)
 }
 
-fn header(file: &Value) -> Result<(Shape, &Vec<Value>), String> {
+/// The keys at the top of the file.
+struct Header<'a> {
+    version: Option<usize>,
+    input: Shape,
+    entries: &'a [Value],
+}
+
+fn header(file: &Value) -> Result<Header<'_>, String> {
     let fields = Fields::new(file, "{ input = ..., layers = [...] }")?;
-    if let Some(version) = fields.count("version")?.filter(|&version| version > VERSION) {
+    let version = fields.count("version")?;
+    if let Some(version) = version.filter(|&version| version > VERSION) {
         return Err(format!(
-            "the file is in version {version} of the format, and this release reads {VERSION}; upgrade"
+            "the file is in version {version} of the format, and this release reads up to {VERSION}; upgrade"
         ));
     }
     fields.allow(&["version", "input", "layers"])?;
     let input = required(fields.get("input", "a table", Some)?, "input", INPUT_EXAMPLE)?;
     let input = input_shape(input).map_err(|problem| format!("input: {problem}"))?;
     let layers = fields.get("layers", "a list of layers", Value::as_array)?;
-    Ok((input, required(layers, "layers", &format!("[{LAYER_EXAMPLE}]"))?))
+    Ok(Header { version, input, entries: required(layers, "layers", &format!("[{LAYER_EXAMPLE}]"))? })
 }
 
 fn input_shape(input: &Value) -> Result<Shape, String> {
@@ -68,7 +81,7 @@ fn layer(entry: &Value, axes: usize) -> Result<Layer, String> {
             Some(&builtin) => fields.allow(&["type"]).map(|()| Layer::activation(builtin)),
             None => {
                 let kinds: Vec<&str> = KINDS.into_iter().chain(Builtin::ALL.iter().map(Builtin::name)).collect();
-                Err(format!("unknown type; {}", suggest(kind, &kinds)))
+                Err(unknown::layer_type(kind, &kinds))
             }
         },
     }
@@ -86,9 +99,21 @@ fn weights(fields: &Fields) -> Result<Weights, String> {
     Ok(Weights { channels, weight_var, bias_var: fields.number("bias_var")?.unwrap_or(0.0) })
 }
 
-fn padding(fields: &Fields, default: Padding) -> Result<Padding, String> {
-    let named = |value: &Value| PADDINGS.iter().find(|(name, _)| Some(*name) == value.as_str()).map(|pair| pair.1);
-    Ok(fields.get("padding", "\"same\", \"circular\" or \"valid\"", named)?.unwrap_or(default))
+fn name(entry: &Value) -> Result<Option<&str>, String> {
+    Fields::new(entry, LAYER_EXAMPLE)?.get("name", "a name in quotes, such as \"fc1\"", Value::as_str)
+}
+
+/// The window with the layer's `padding`, if it has that key.
+fn padded(window: Window, fields: &Fields, axes: usize) -> Result<Window, String> {
+    let expected = format!(
+        "\"same\", \"circular\", \"valid\", a whole number of zeros for both sides, or a list of {axes} such numbers: \
+         one for each spatial axis"
+    );
+    let read = |value: &Value| match PADDINGS.iter().find(|(word, _)| Some(*word) == value.as_str()) {
+        Some(&(_, padding)) => Some(Window { padding, ..window.clone() }),
+        None => for_each_axis(value, axes, non_negative).map(|zeros| window.clone().with_zero_padding(&zeros)),
+    };
+    Ok(fields.get("padding", &expected, read)?.unwrap_or(window))
 }
 
 fn conv(fields: &Fields, axes: usize) -> Result<Layer, String> {
@@ -106,8 +131,9 @@ fn conv(fields: &Fields, axes: usize) -> Result<Layer, String> {
         },
     };
     let stride = fields.per_axis("stride", axes)?.unwrap_or_else(ones);
+    let window = Window { mask, stride, padding: Padding::Same, zeros: vec![0; axes] };
     Ok(Layer::Conv {
-        extractor: Arc::new(Window { mask, stride, padding: padding(fields, Padding::Same)? }),
+        extractor: Arc::new(padded(window, fields, axes)?),
         weights: weights(fields)?,
         pad_before_activation: fields.get("pad_before_activation", "true or false", Value::as_bool)?.unwrap_or(false),
     })
@@ -132,5 +158,5 @@ fn pool(fields: &Fields, axes: usize) -> Result<Window, String> {
     fields.allow(&["type", "window", "stride", "padding"])?;
     let size = required(fields.per_axis("window", axes)?, "window", "2")?;
     let stride = fields.per_axis("stride", axes)?.unwrap_or_else(|| size.clone());
-    Ok(Window::new(&size, padding(fields, Padding::Valid)?).with_stride(&stride))
+    padded(Window::new(&size, Padding::Valid).with_stride(&stride), fields, axes)
 }

@@ -1,27 +1,34 @@
 //! From layers to the text of a file.
 
-use super::{PADDINGS, VERSION};
+use super::{PADDINGS, VERSION, first_extension};
 use crate::patches::Mask;
 use crate::{Architecture, Builtin, Layer, Weights, Window};
 
 pub(super) fn architecture(arch: &Architecture) -> Option<String> {
     let (channels, shape) = (arch.input().channels, &arch.input().spatial);
-    let layers: String = arch.layers().iter().map(layer).collect::<Option<_>>()?;
+    let version = if first_extension(arch).is_some() { VERSION } else { 1 };
+    let mut layers = String::new();
+    for stage in arch.stages() {
+        for entry in &arch.layers()[stage.layers()] {
+            layers += &layer(entry, stage.name())?;
+        }
+    }
     Some(format!(
-        "version = {VERSION}\ninput = {{ channels = {channels}, shape = {shape:?} }}\nlayers = [\n{layers}]\n"
+        "version = {version}\ninput = {{ channels = {channels}, shape = {shape:?} }}\nlayers = [\n{layers}]\n"
     ))
 }
 
-fn layer(layer: &Layer) -> Option<String> {
+/// `name` is that of the stage, and is written on its `conv` or `dense`.
+fn layer(layer: &Layer, name: Option<&str>) -> Option<String> {
     let (mut kind, mut keys) = (layer.kind().to_owned(), String::new());
     match layer {
         Layer::Conv { extractor, weights, pad_before_activation } => {
-            keys = weight_keys(weights) + &window_keys(extractor.window()?, "kernel")?;
+            keys = weight_keys(weights, name) + &window_keys(extractor.window()?, "kernel")?;
             if *pad_before_activation {
                 keys += ", pad_before_activation = true";
             }
         }
-        Layer::Dense(weights) => keys = weight_keys(weights),
+        Layer::Dense(weights) => keys = weight_keys(weights, name),
         Layer::AvgPool(window) | Layer::MaxPool(window) => keys = window_keys(window, "window")?,
         Layer::GlobalAvgPool | Layer::Flatten => {}
         Layer::Activation(activation) => {
@@ -35,9 +42,10 @@ fn layer(layer: &Layer) -> Option<String> {
     Some(format!("  {{ type = \"{kind}\"{keys} }},\n"))
 }
 
-fn weight_keys(weights: &Weights) -> String {
+fn weight_keys(weights: &Weights, name: Option<&str>) -> String {
     let Weights { channels, weight_var, bias_var } = weights;
-    format!(", channels = {channels}, weight_var = {weight_var:?}, bias_var = {bias_var:?}")
+    let name = name.map(|name| format!(", name = {}", toml::Value::from(name))).unwrap_or_default();
+    format!("{name}, channels = {channels}, weight_var = {weight_var:?}, bias_var = {bias_var:?}")
 }
 
 fn window_keys(window: &Window, size_key: &str) -> Option<String> {
@@ -46,6 +54,7 @@ fn window_keys(window: &Window, size_key: &str) -> Option<String> {
         Mask::Box { size, dilation } if dilation.iter().all(|&step| step == 1) => format!("{size_key} = {size:?}"),
         Mask::Box { size, dilation } => format!("{size_key} = {size:?}, dilation = {dilation:?}"),
     };
-    let (padding, _) = PADDINGS.iter().find(|(_, padding)| *padding == window.padding)?;
-    Some(format!(", {mask}, stride = {:?}, padding = \"{padding}\"", window.stride))
+    let (word, _) = PADDINGS.iter().find(|(_, padding)| *padding == window.padding)?;
+    let padding = if window.has_zeros() { format!("{:?}", window.zeros) } else { format!("\"{word}\"") };
+    Some(format!(", {mask}, stride = {:?}, padding = {padding}", window.stride))
 }

@@ -1,6 +1,6 @@
 //! Which cells a window reads, and rescaling the width.
 
-use cnn_arch::Architecture;
+use cnn_arch::{Architecture, Padding, Window};
 
 use crate::read;
 
@@ -25,6 +25,28 @@ fn an_odd_total_of_padding_puts_the_extra_cell_after() {
 fn padding_is_never_negative() {
     assert_eq!(reads(6, "kernel = 1, stride = 3"), [[0], [3]]);
     assert_eq!(reads(8, "kernel = 2, stride = 3, dilation = 2, padding = 'valid'"), [[0, 2], [3, 5]]);
+}
+
+#[test]
+fn a_number_pads_both_sides() {
+    assert_eq!(reads(4, "kernel = 3, stride = 2, padding = 1"), [[-1, 0, 1], [1, 2, 3]]);
+    assert_eq!(reads(2, "kernel = 2, padding = [2]"), [[-1, -1], [-1, 0], [0, 1], [1, -1], [-1, -1]]);
+    assert_eq!(reads(3, "kernel = 2, dilation = 3, padding = 1"), [[-1, 2], [0, -1]]);
+}
+
+#[test]
+fn a_window_is_off_centre_when_same_is_not_half_of_it() {
+    for (length, stride) in (1..10).flat_map(|length| (1..5).map(move |stride| (length, stride))) {
+        for size in [1, 3, 5, 7] {
+            let keys = format!("kernel = {size}, stride = {stride}");
+            let differs = reads(length, &keys) != reads(length, &format!("{keys}, padding = {}", size / 2));
+            let window = Window::new(&[size], Padding::Same).with_stride(&[stride]);
+            assert_eq!(window.is_off_centre(&[length]), differs, "{keys} on {length}");
+            assert!(!window.with_zero_padding(&[size]).is_off_centre(&[length]));
+        }
+    }
+    assert!(Window::new(&[2], Padding::Same).is_off_centre(&[4]));
+    assert!(!Window::new(&[2], Padding::Same).with_stride(&[2]).is_off_centre(&[4]));
 }
 
 #[test]

@@ -24,13 +24,17 @@ fn mostly_one(axes: usize) -> impl Strategy<Value = Vec<usize>> {
     prop_oneof![2 => Just(vec![1; axes]), 1 => per_axis(axes, 3)]
 }
 
-fn padding() -> impl Strategy<Value = &'static str> {
-    select(vec!["same", "same", "same", "circular", "valid"])
+/// A word, or up to `most_zeros` for each axis.
+fn padding(axes: usize, most_zeros: usize) -> impl Strategy<Value = String> {
+    prop_oneof![
+        5 => select(vec!["same", "same", "same", "circular", "valid"]).prop_map(|word| format!("'{word}'")),
+        2 => prop::collection::vec(0..=most_zeros, axes).prop_map(|zeros| format!("{zeros:?}")),
+    ]
 }
 
 fn pool(axes: usize) -> impl Strategy<Value = String> {
-    let pool = (per_axis(axes, 3), per_axis(axes, 2), padding()).prop_map(|(window, stride, padding)| {
-        format!("{{type='avg_pool', window={window:?}, stride={stride:?}, padding='{padding}'}},")
+    let pool = (per_axis(axes, 3), per_axis(axes, 2), padding(axes, 1)).prop_map(|(window, stride, padding)| {
+        format!("{{type='avg_pool', window={window:?}, stride={stride:?}, padding={padding}}},")
     });
     prop_oneof![3 => Just(String::new()), 1 => pool]
 }
@@ -43,9 +47,9 @@ fn conv(axes: usize, pad_before: bool) -> impl Strategy<Value = String> {
             .prop_map(|(size, dilation)| format!("kernel={size:?}, dilation={dilation:?}")),
         offsets.prop_map(|offsets| format!("offsets={:?}", Vec::from_iter(offsets))),
     ];
-    (mask, mostly_one(axes), padding(), 0.5..3.0, select(vec![0.0, 0.3])).prop_map(move |(mask, stride, padding, w, b)| {
+    (mask, mostly_one(axes), padding(axes, 3), 0.5..3.0, select(vec![0.0, 0.3])).prop_map(move |(mask, stride, padding, w, b)| {
         format!(
-            "{{type='conv', channels=48, {mask}, stride={stride:?}, padding='{padding}', weight_var={w}, bias_var={b}, \
+            "{{type='conv', channels=48, {mask}, stride={stride:?}, padding={padding}, weight_var={w}, bias_var={b}, \
              pad_before_activation={pad_before}}},"
         )
     })

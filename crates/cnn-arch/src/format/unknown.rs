@@ -1,0 +1,82 @@
+//! What to say of a layer's `type` that the format does not have.
+//!
+//! The nearest spelling is bad advice for a layer that exists elsewhere: `conv_transpose` is no misspelt `conv`.
+
+use crate::support::suggest;
+
+/// Parts of the names of whole families of layers, in the form that [`plain`] gives.
+const UNSUPPORTED_FAMILIES: [&str; 24] = [
+    "transpos",
+    "deconv",
+    "depthwise",
+    "separable",
+    "locallyconnected",
+    "norm",
+    "dropout",
+    "residual",
+    "skip",
+    "attention",
+    "transformer",
+    "embedding",
+    "lstm",
+    "rnn",
+    "upsampl",
+    "unpool",
+    "adaptive",
+    "globalmax",
+    "lppool",
+    "fractional",
+    "shuffle",
+    "softmax",
+    "hard",
+    "shrink",
+];
+const UNSUPPORTED: [&str; 20] = [
+    "elu",
+    "selu",
+    "celu",
+    "prelu",
+    "rrelu",
+    "relu6",
+    "glu",
+    "mish",
+    "softsign",
+    "softmin",
+    "logsigmoid",
+    "gru",
+    "add",
+    "concat",
+    "concatenate",
+    "reshape",
+    "unflatten",
+    "bilinear",
+    "zeropad",
+    "zeropadding",
+];
+/// Other libraries' names for layers that the format has.
+const SYNONYMS: [(&str, &str); 5] = [
+    ("linear", "dense"),
+    ("swish", "silu"),
+    ("maxpooling", "max_pool"),
+    ("averagepooling", "avg_pool"),
+    ("globalaveragepooling", "global_avg_pool"),
+];
+
+/// The fault and its fix, for a `kind` that is none of `kinds`.
+pub(super) fn layer_type(kind: &str, kinds: &[&str]) -> String {
+    let name = plain(kind);
+    if UNSUPPORTED.contains(&name.as_str()) || UNSUPPORTED_FAMILIES.iter().any(|family| name.contains(family)) {
+        return format!("this type of layer is not supported. The types are {}", kinds.join(", "));
+    }
+    let synonym = SYNONYMS.iter().find(|(theirs, _)| *theirs == name).map(|(_, ours)| ours);
+    match synonym.or_else(|| kinds.iter().find(|ours| plain(ours) == name)) {
+        Some(ours) => format!("unknown type; did you mean `{ours}`?"),
+        None => format!("unknown type; {}", suggest(kind, kinds)),
+    }
+}
+
+/// A name without the case, the separators and the count of axes in which libraries differ.
+fn plain(kind: &str) -> String {
+    let name = kind.to_lowercase().replace(['_', '-', ' '], "");
+    ["1d", "2d", "3d"].iter().fold(name, |name, axes| name.replace(axes, ""))
+}
