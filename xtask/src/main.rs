@@ -1,5 +1,6 @@
 //! Chores of the workspace, run as `cargo xtask`.
 
+mod audit;
 mod bench;
 mod docs;
 mod package;
@@ -20,6 +21,8 @@ use xshell::{Shell, cmd};
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about = "Chores of the bnn workspace")]
 enum Task {
+    /// Put seeded random questions to the libraries, and hold each answer to an independent truth
+    Audit(audit::Args),
     /// Measure the release binary against its peers; with no name, print the kernel table and list the others
     Bench(bench::Args),
     /// Build the API docs, run the commands in the README and docs/, and check the links
@@ -39,6 +42,7 @@ fn main() -> Result<()> {
     let shell = Shell::new()?;
     shell.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("xtask lies inside the workspace")?);
     match task {
+        Task::Audit(args) => audit::run(&args),
         Task::Bench(args) => bench::run(&shell, args),
         Task::Docs(args) => docs::run(&shell, args),
         Task::Package => package::run(&shell),
