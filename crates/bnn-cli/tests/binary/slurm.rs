@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use crate::support::with_network;
+use crate::support::{wiggles, with_network};
 
 const SLURM: &str = "slurm --arch net.toml --x x.npy --store s --tile-size 2 --tasks 3";
 
@@ -56,4 +56,48 @@ fn bad_options_are_refused_before_anything_is_written() {
     let run = scratch.command(SLURM).args(["--account", "two\nlines"]).output().unwrap();
     assert_eq!(run.status.code(), Some(2));
     assert!(!scratch.path("s").exists());
+}
+
+#[test]
+fn an_array_stays_within_the_size_that_slurm_allows() {
+    let scratch = with_network();
+    scratch.save("x.npy", &[50, 1, 4, 4], &wiggles(800));
+    let slurm = "slurm --arch net.toml --x x.npy --store s --tile-size 1";
+    for (flags, tasks, is_cut) in [
+        ("--tasks 1001", 1001, false),
+        ("--tasks 1200", 1001, true),
+        ("--tasks 1200 --max-array-size 5000", 1200, false),
+    ] {
+        let result = scratch.json(&format!("{slurm} {flags}"));
+        assert_eq!(result["tasks"], tasks);
+        assert_eq!(result["warnings"].to_string().contains("MaxArraySize"), is_cut, "{flags}");
+        let array = fs::read_to_string(scratch.path("s/slurm/array.sbatch")).unwrap();
+        assert!(array.contains(&format!("--array=0-{}\n", tasks - 1)) && array.contains(&format!("_ID/{tasks}\"")));
+    }
+}
+
+#[test]
+fn memory_under_the_estimate_is_refused() {
+    let scratch = with_network();
+    let job = "--arch net.toml --x x.npy --store s --out k.npy";
+    let estimate = &scratch.json(&format!("kernel {job} --threads 3 --dry-run"))["estimate"];
+    let kibibytes = estimate["memory_bytes"].as_u64().unwrap().div_ceil(1024);
+    let slurm = |memory: &str| format!("slurm {job} --tasks 1 --cpus 3 --memory {memory}");
+    for memory in [format!("{}K", kibibytes - 1), "1".into()] {
+        scratch.assert_refused(&slurm(&memory), &[&format!("--memory {memory}:"), "M or more"]);
+    }
+    // To Slurm, a bare number is megabytes, and 0 is all of the node's memory.
+    for memory in [format!("{kibibytes}K"), kibibytes.div_ceil(1024).to_string(), "0".into(), "4gb".into()] {
+        scratch.text(&slurm(&memory));
+    }
+    assert!(fs::read_to_string(scratch.path("s/slurm/merge.sbatch")).unwrap().contains("\n#SBATCH --mem=4G\n"));
+}
+
+#[test]
+fn a_requeued_job_adds_to_its_log() {
+    let scratch = with_network();
+    scratch.text(SLURM);
+    for script in ["s/slurm/array.sbatch", "s/slurm/merge.sbatch"] {
+        assert!(fs::read_to_string(scratch.path(script)).unwrap().contains("\n#SBATCH --open-mode=append\n"));
+    }
 }
