@@ -1,4 +1,4 @@
-//! Runs the jobs of `bnn slurm` on a real one-node Slurm, with one task killed on the way.
+//! Runs the jobs of `bnn slurm` on a real one-node Slurm, with one task killed and one requeued on the way.
 
 use std::fs::{self, File};
 use std::net::{TcpListener, ToSocketAddrs};
@@ -23,6 +23,8 @@ layers = [
 ]"#;
 /// Tries the quoting, for the shell and for `#SBATCH`, on the real thing.
 const AWKWARD_NAME: &str = "it's \"100%a\" $HOME #1";
+/// Of the 435 tiles, the last of three shards starts a little before this one.
+const LAST_TASKS_TILE: &str = "s/tiles/0/300.tile";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -50,6 +52,7 @@ fn try_jobs(shell: &Shell, bnn: &Path, folder: &Path) -> Result<()> {
 
     wait_for("task 0 to save a tile", 120, || Ok(shell.path_exists("s/tiles/0/0.tile")))?;
     cmd!(shell, "scancel --signal=KILL {array}_0").run()?;
+    requeue(shell, &format!("{array}_2"))?;
     wait_for("the jobs to end", 600, || is_queue_empty(shell))?;
 
     let log = shell.read_file(format!("s/slurm/merge-{merge}.log"))?;
@@ -60,10 +63,22 @@ fn try_jobs(shell: &Shell, bnn: &Path, folder: &Path) -> Result<()> {
         let log = shell.read_file(format!("s/slurm/task-{array}-{task}.log"))?;
         ensure!(log.contains(&format!("Shard {task}/3 has")), "task {task} failed: {log}");
     }
+    let log = shell.read_file(format!("s/slurm/task-{array}-2.log"))?;
+    ensure!(log.contains("interrupted"), "task 2 did not stop cleanly, or lost the log of its first run: {log}");
     cmd!(shell, "{bnn} kernel {job...} --out plain.npy").ignore_stdout().run()?;
     let merged = shell.read_binary_file("merged.npy")?;
     ensure!(merged == shell.read_binary_file("plain.npy")?, "the merged kernel differs from a plain run's");
-    println!("Task 0 was killed, and all {} bytes of the merged kernel equal a plain run's.", merged.len());
+    println!(
+        "Task 0 was killed, task 2 requeued, and all {} bytes of the merged kernel equal a plain run's.",
+        merged.len()
+    );
+    Ok(())
+}
+
+/// Puts a task back in the queue once it is at work, as a preemption does.
+fn requeue(shell: &Shell, task: &str) -> Result<()> {
+    wait_for("the last task to save a tile", 300, || Ok(shell.path_exists(LAST_TASKS_TILE)))?;
+    cmd!(shell, "scontrol requeue {task}").run()?;
     Ok(())
 }
 
