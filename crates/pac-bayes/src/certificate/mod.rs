@@ -1,6 +1,7 @@
 //! A certificate: everything needed to recompute a bound, and to run the classifier that it is about.
 
 mod family;
+mod predictive;
 mod process;
 mod using;
 
@@ -10,7 +11,8 @@ use cnn_arch::{Architecture, Monitor};
 use serde::{Deserialize, Serialize};
 
 pub use self::family::LimitKernel;
-pub(crate) use self::family::{Classified, Context, Family};
+pub(crate) use self::family::{Context, Family};
+pub(crate) use self::predictive::{Classes, Draws, Marginals, Predictive};
 pub use self::process::ProcessPosterior;
 pub use self::using::{Predictions, TestErrors, Verification};
 use crate::train::{classify, error_rate, train};

@@ -1,10 +1,16 @@
 //! The Gaussian process as a family of certificates.
 
 use cnn_arch::{Architecture, Inputs, Monitor};
+use faer::Mat;
 use serde::{Deserialize, Serialize};
 
-use super::{Classified, Context, Family, LimitKernel};
+use super::{Context, Family, LimitKernel, Marginals, Predictive};
 use crate::{CertifyError, Examples, GpClassifier, GpParameters, Guarantee, Settings, certify_gp};
+
+/// The kernel towards new inputs is computed in batches of about this many entries: 8 MiB.
+const BATCH_ENTRIES: usize = 1 << 20;
+/// Each batch prepares the certified inputs again, which this many new ones outweigh.
+const LEAST_BATCH: usize = 512;
 
 /// Q over an infinite-width network. It is conditioned on the certified inputs, so it keeps them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,17 +72,24 @@ impl Family for ProcessPosterior {
         self.classifier(context)?.1.guarantee(&examples.classes, &kernel(context)?.1)
     }
 
-    fn classify(
+    fn predictive<'a>(
         &self,
-        context: &Context,
-        inputs: &Inputs,
-        draws: usize,
-        seed: u64,
-        _monitor: &dyn Monitor,
-    ) -> Result<Classified, CertifyError> {
+        context: &Context<'a>,
+        inputs: &'a Inputs,
+        monitor: &dyn Monitor,
+    ) -> Result<Box<dyn Predictive + 'a>, CertifyError> {
         let (own, classifier) = self.classifier(context)?;
-        let (cross, diagonal) = kernel(context)?.0.towards(&own, inputs)?;
-        let (means, variances) = classifier.marginals(cross.as_ref(), &diagonal)?;
-        Ok(Classified::of_gaussians(means.as_ref(), &variances, draws, seed))
+        let count = inputs.count();
+        let batch = (BATCH_ENTRIES / own.count()).max(LEAST_BATCH);
+        let mut all = Marginals { means: Mat::zeros(count, self.parameters.outputs), variances: Vec::new() };
+        for start in (0..count).step_by(batch) {
+            monitor.progress("running the classifier", start as u64, count as u64)?;
+            let others = inputs.select(start..count.min(start + batch));
+            let (cross, diagonal) = kernel(context)?.0.towards(&own, &others)?;
+            let (means, variances) = classifier.marginals(cross.as_ref(), &diagonal)?;
+            all.means.subrows_mut(start, others.count()).copy_from(means);
+            all.variances.extend(variances);
+        }
+        Ok(Box::new(all))
     }
 }

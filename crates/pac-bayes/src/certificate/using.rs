@@ -3,13 +3,12 @@
 use cnn_arch::{Architecture, Inputs, Monitor};
 use serde::Serialize;
 
-use super::{Certificate, Claim, Classified, Context, LimitKernel, Method, Posterior};
-use crate::examples::{check_classifier, decide, seed_from};
+use super::predictive::Votes;
+use super::{Certificate, Claim, Classes, Context, LimitKernel, Method, Posterior};
+use crate::examples::{check_classifier, seed_from};
 use crate::train::error_rate;
 use crate::{CertifyError, Examples, Guarantee};
 
-/// The draws from Q behind a vote or a test error.
-const VOTERS: usize = 301;
 /// How far a recomputed figure may lie from the stated one, relative to its size: rounding on another processor.
 const AGREEMENT: f64 = 1e-8;
 
@@ -49,15 +48,6 @@ pub struct TestErrors {
     pub vote: f64,
     /// Of the mean network.
     pub mean: f64,
-}
-
-fn vote(classified: &Classified, arch: &Architecture) -> Vec<Option<usize>> {
-    let of_input = |input: usize| {
-        let mut counts = vec![0.0; arch.output().channels.max(2)];
-        classified.draws.iter().filter_map(|draw| draw[input]).for_each(|class| counts[class] += 1.0);
-        decide(counts)
-    };
-    (0..classified.mean.len()).map(of_input).collect()
 }
 
 fn mean_and_its_variance(values: &[f64]) -> (f64, f64) {
@@ -170,12 +160,12 @@ impl Certificate {
         monitor: &dyn Monitor,
     ) -> Result<Predictions, CertifyError> {
         check_classifier(arch, inputs)?;
-        let (context, family) = (self.context(arch, kernel)?, self.posterior.family());
-        let classified = family.classify(&context, inputs, VOTERS, seed, monitor)?;
+        let predictive = self.posterior.family().predictive(&self.context(arch, kernel)?, inputs, monitor)?;
+        let votes = Votes::new(inputs.count(), arch.output().channels).count(&*predictive, seed, monitor, |_| {})?;
         // Other inputs get other draws, or calls with one input each would all use the same network.
         let fresh_seed = seed ^ seed_from(inputs.values());
-        let stochastic = family.classify_afresh(&context, inputs, fresh_seed, monitor)?;
-        Ok(Predictions { stochastic, vote: vote(&classified, arch), mean: classified.mean })
+        let stochastic = predictive.afresh(fresh_seed, monitor)?;
+        Ok(Predictions { stochastic, vote: votes.majority(), mean: predictive.mean() })
     }
 
     /// The errors of those three on other examples.
@@ -190,25 +180,20 @@ impl Certificate {
         monitor: &dyn Monitor,
     ) -> Result<TestErrors, CertifyError> {
         examples.check(arch)?;
-        let classified = self.posterior.family().classify(
-            &self.context(arch, kernel)?,
-            &examples.inputs,
-            VOTERS,
-            self.seed,
-            monitor,
-        )?;
-        let Classified { draws, mean } = &classified;
-        let by_draw: Vec<f64> = draws.iter().map(|draw| error_rate(draw, &examples.classes)).collect();
-        let of_example = |(i, &class): (usize, &usize)| {
-            draws.iter().filter(|draw| draw[i] != Some(class)).count() as f64 / draws.len() as f64
-        };
+        let predictive = self.posterior.family().predictive(&self.context(arch, kernel)?, &examples.inputs, monitor)?;
+        let mut by_draw = Vec::new();
+        let score = |draw: &Classes| by_draw.push(error_rate(draw, &examples.classes));
+        let votes =
+            Votes::new(examples.count(), arch.output().channels).count(&*predictive, self.seed, monitor, score)?;
+        let draws = by_draw.len();
+        let of_example = |(i, &class): (usize, &usize)| (draws - votes.of(i, class)) as f64 / draws as f64;
         let by_example: Vec<f64> = examples.classes.iter().enumerate().map(of_example).collect();
         let (stochastic, from_draws) = mean_and_its_variance(&by_draw);
         Ok(TestErrors {
             stochastic,
             stochastic_std_error: (from_draws + mean_and_its_variance(&by_example).1).sqrt(),
-            vote: error_rate(&vote(&classified, arch), &examples.classes),
-            mean: error_rate(mean, &examples.classes),
+            vote: error_rate(&votes.majority(), &examples.classes),
+            mean: error_rate(&predictive.mean(), &examples.classes),
         })
     }
 }

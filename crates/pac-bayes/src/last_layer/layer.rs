@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{BLOCK, delta_split, feature_block};
-use crate::certificate::{Classified, Context};
+use crate::certificate::{Context, Marginals};
 use crate::gp::{ErrorRule, QUADRATURE_ERROR, ROUNDING_LIMIT, contrasts};
 use crate::{CertifyError, Examples, Guarantee};
 
@@ -103,8 +103,8 @@ impl GaussianLayer {
 }
 
 impl Classifier<'_> {
-    /// The outputs' means, a row for each input, and their variance at each. Φ is never held whole.
-    fn marginals(&self, inputs: &Inputs, monitor: &dyn Monitor) -> Result<(Mat<f64>, Vec<f64>), Cancelled> {
+    /// The law of the outputs at each input. Φ is never held whole.
+    pub fn marginals(&self, inputs: &Inputs, monitor: &dyn Monitor) -> Result<Marginals, Cancelled> {
         let (stage, count) = (self.arch.last_stage(), inputs.count());
         let means =
             MatRef::from_column_major_slice(&self.weights[stage.parameters()], stage.fan_in(), stage.channels());
@@ -122,24 +122,13 @@ impl Classifier<'_> {
         let means = Mat::from_fn(count, stage.channels(), |i, c| blocks[i / BLOCK].0[(i % BLOCK, c)]);
         // A variance that underflows or overflows has no digits to trust. NaN makes that input an error.
         let trusted = |variance: f64| if (1e-250..1e250).contains(&variance) { variance } else { f64::NAN };
-        Ok((means, blocks.into_iter().flat_map(|block| block.1).map(trusted).collect()))
+        Ok(Marginals { means, variances: blocks.into_iter().flat_map(|block| block.1).map(trusted).collect() })
     }
 
     pub fn terms(&self, examples: &Examples, monitor: &dyn Monitor) -> Result<Terms, CertifyError> {
-        let (means, variances) = self.marginals(&examples.inputs, monitor)?;
+        let Marginals { means, variances } = self.marginals(&examples.inputs, monitor)?;
         let error = ErrorRule::certified(means.ncols()).errors(means.as_ref(), &variances, &examples.classes).rate;
         Ok(Terms { error, slack: self.slack, kl: self.kl })
-    }
-
-    pub fn classify(
-        &self,
-        inputs: &Inputs,
-        draws: usize,
-        seed: u64,
-        monitor: &dyn Monitor,
-    ) -> Result<Classified, CertifyError> {
-        let (means, variances) = self.marginals(inputs, monitor)?;
-        Ok(Classified::of_gaussians(means.as_ref(), &variances, draws, seed))
     }
 }
 

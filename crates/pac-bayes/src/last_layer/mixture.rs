@@ -9,7 +9,7 @@ use super::basis::MOST_RANK;
 use super::layer::Terms;
 use super::tune::{Tuned, tune};
 use super::{GaussianLayer, confidence_term, drawn_network};
-use crate::certificate::{Classified, Context, Family};
+use crate::certificate::{Classes, Context, Draws, Family, Marginals, Predictive};
 use crate::prices::Prices;
 use crate::train::forward_work;
 use crate::{CertifyError, Examples, Guarantee};
@@ -133,31 +133,56 @@ impl Family for MixturePosterior {
         terms.guarantee(context, examples, false)
     }
 
-    fn classify(
+    fn predictive<'a>(
         &self,
-        context: &Context,
-        inputs: &Inputs,
-        draws: usize,
-        seed: u64,
+        context: &Context<'a>,
+        inputs: &'a Inputs,
         monitor: &dyn Monitor,
-    ) -> Result<Classified, CertifyError> {
-        let mut mixed = Classified { draws: vec![vec![None; inputs.count()]; draws], mean: Vec::new() };
-        let (mut seen, mut heaviest) = (0.0, 0.0);
-        for MixtureMember { draw, weight, layer } in &self.members {
-            let own =
-                layer.over(context.arch, drawn_network(context, *draw))?.classify(inputs, draws, seed, monitor)?;
-            // Taking over each prediction with its share of the weight so far leaves every member with its own chance.
-            seen += weight;
-            let mut rng = stream(seed, "mixture members", *draw);
-            for (kept, class) in mixed.draws.iter_mut().flatten().zip(own.draws.into_iter().flatten()) {
-                if rng.random::<f64>() < weight / seen {
-                    *kept = class;
+    ) -> Result<Box<dyn Predictive + 'a>, CertifyError> {
+        let at_inputs = |member: &MixtureMember| {
+            let classifier = member.layer.over(context.arch, drawn_network(context, member.draw))?;
+            Ok(Component {
+                draw: member.draw,
+                weight: member.weight,
+                marginals: classifier.marginals(inputs, monitor)?,
+            })
+        };
+        Ok(Box::new(Components(self.members.iter().map(at_inputs).collect::<Result<_, CertifyError>>()?)))
+    }
+}
+
+/// A member at some inputs.
+struct Component {
+    draw: u64,
+    weight: f64,
+    marginals: Marginals,
+}
+
+/// The mixture at some inputs. Never empty.
+struct Components(Vec<Component>);
+
+impl Predictive for Components {
+    /// That of the heaviest member.
+    fn mean(&self) -> Classes {
+        let heaviest = self.0.iter().reduce(|best, next| if next.weight > best.weight { next } else { best });
+        heaviest.map(|component| component.marginals.mean()).unwrap_or_default()
+    }
+
+    fn draws(&self, most: usize, seed: u64) -> Draws<'_> {
+        let mut rngs: Vec<_> = self.0.iter().map(|component| stream(seed, "mixture members", component.draw)).collect();
+        Box::new((0..most).map(move |draw| {
+            let mut mixed = vec![None; self.0[0].marginals.variances.len()];
+            let mut seen = 0.0;
+            for (Component { weight, marginals, .. }, rng) in self.0.iter().zip(&mut rngs) {
+                // Taking over each prediction with its share of the weight so far leaves every member its own chance.
+                seen += weight;
+                for (kept, class) in mixed.iter_mut().zip(marginals.draw(seed, draw)) {
+                    if rng.random::<f64>() < weight / seen {
+                        *kept = class;
+                    }
                 }
             }
-            if *weight > heaviest {
-                (heaviest, mixed.mean) = (*weight, own.mean);
-            }
-        }
-        Ok(mixed)
+            mixed
+        }))
     }
 }

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::layer::GaussianLayer;
 pub use self::mixture::{MixtureMember, MixturePosterior};
-use crate::certificate::{Classified, Context, Family};
+use crate::certificate::{Context, Family, Predictive};
 use crate::{CertifyError, DeltaSplit, Examples, Guarantee};
 
 /// The deviations on offer to a learnt prior, each with an equal share of δ.
@@ -135,15 +135,13 @@ impl Family for LastLayerPosterior {
         terms.guarantee(context, examples, self.learnt.is_some())
     }
 
-    fn classify(
+    fn predictive<'a>(
         &self,
-        context: &Context,
-        inputs: &Inputs,
-        draws: usize,
-        seed: u64,
+        context: &Context<'a>,
+        inputs: &'a Inputs,
         monitor: &dyn Monitor,
-    ) -> Result<Classified, CertifyError> {
-        self.layer.over(context.arch, self.prior(context))?.classify(inputs, draws, seed, monitor)
+    ) -> Result<Box<dyn Predictive + 'a>, CertifyError> {
+        Ok(Box::new(self.layer.over(context.arch, self.prior(context))?.marginals(inputs, monitor)?))
     }
 
     fn learnt_network(&self, _arch: &Architecture) -> Option<Vec<f64>> {

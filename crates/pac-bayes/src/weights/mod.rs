@@ -10,20 +10,23 @@ use std::f64::consts::PI;
 use std::num::NonZeroU64;
 
 use cnn_arch::support::{fill_normal, stream};
-use cnn_arch::{Architecture, Batch, Inputs, Monitor, Network};
+use cnn_arch::{Architecture, Batch, Cancelled, Inputs, Monitor, Network};
 use rand::{Rng, RngExt};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::optimized::optimized;
 pub(crate) use self::sensitivity::sensitivity;
-use crate::certificate::{Classified, Context, Family};
+use crate::certificate::{Classes, Context, Draws, Family, Predictive};
 use crate::examples::seed_from;
 use crate::train::{classes_of, classify, effective_scales, error_rate, forward_work};
 use crate::{Bound, CertifyError, DeltaSplit, Examples, Guarantee, StochasticClassifier, certify_sampled};
 
 const MOST_INDEX: u32 = 300;
 const LEARNT_UNIT: f64 = 0.01;
+/// The work of the forward passes behind a vote, which sets the number of voters for a large job.
+const VOTE_WORK: f64 = 4e11;
+const FEWEST_VOTERS: f64 = 25.0;
 
 fn grid_deviation(index: f64) -> f64 {
     0.1 * 1.1_f64.powf(index)
@@ -86,6 +89,35 @@ impl Sampler<'_> {
 
     fn classify_one(&self, inputs: &Inputs, input: usize, rng: &mut dyn Rng) -> Option<usize> {
         classes_of(&mut Network::new(self.arch), &self.draw(rng), &Batch::select(self.arch, inputs, &[input]))[0]
+    }
+}
+
+/// Networks from Q, run on some inputs.
+struct Networks<'a> {
+    sampler: Sampler<'a>,
+    inputs: &'a Inputs,
+}
+
+impl Predictive for Networks<'_> {
+    fn mean(&self) -> Classes {
+        classify(self.sampler.arch, &self.sampler.means, self.inputs)
+    }
+
+    fn draws(&self, most: usize, seed: u64) -> Draws<'_> {
+        let arch = self.sampler.arch;
+        let affordable = (VOTE_WORK / (forward_work(arch) * self.inputs.count() as f64)).max(FEWEST_VOTERS);
+        Box::new((0..most.min(affordable as usize)).map(move |draw| {
+            classify(arch, &self.sampler.draw(&mut stream(seed, "test networks", draw as u64)), self.inputs)
+        }))
+    }
+
+    fn afresh(&self, seed: u64, monitor: &dyn Monitor) -> Result<Classes, Cancelled> {
+        let count = self.inputs.count();
+        let one = |input: usize| {
+            monitor.progress("predicting", input as u64, count as u64)?;
+            Ok(self.sampler.classify_one(self.inputs, input, &mut stream(seed, "fresh networks", input as u64)))
+        };
+        (0..count).into_par_iter().map(one).collect()
     }
 }
 
@@ -205,41 +237,13 @@ impl Family for WeightPosterior {
         )
     }
 
-    fn classify(
+    fn predictive<'a>(
         &self,
-        context: &Context,
-        inputs: &Inputs,
-        draws: usize,
-        seed: u64,
-        monitor: &dyn Monitor,
-    ) -> Result<Classified, CertifyError> {
-        let sampler = self.sampler(context.arch);
-        let draws = draws.min((4e11 / (forward_work(context.arch) * inputs.count() as f64)).max(25.0) as usize);
-        let mut classified = Classified { draws: Vec::new(), mean: classify(context.arch, &sampler.means, inputs) };
-        for draw in 0..draws as u64 {
-            monitor.progress("drawing classifiers", draw, draws as u64)?;
-            classified.draws.push(classify(
-                context.arch,
-                &sampler.draw(&mut stream(seed, "test networks", draw)),
-                inputs,
-            ));
-        }
-        Ok(classified)
-    }
-
-    fn classify_afresh(
-        &self,
-        context: &Context,
-        inputs: &Inputs,
-        seed: u64,
-        monitor: &dyn Monitor,
-    ) -> Result<Vec<Option<usize>>, CertifyError> {
-        let sampler = self.sampler(context.arch);
-        let one = |input: usize| {
-            monitor.progress("predicting", input as u64, inputs.count() as u64)?;
-            Ok(sampler.classify_one(inputs, input, &mut stream(seed, "fresh networks", input as u64)))
-        };
-        (0..inputs.count()).into_par_iter().map(one).collect()
+        context: &Context<'a>,
+        inputs: &'a Inputs,
+        _monitor: &dyn Monitor,
+    ) -> Result<Box<dyn Predictive + 'a>, CertifyError> {
+        Ok(Box::new(Networks { sampler: self.sampler(context.arch), inputs }))
     }
 
     fn learnt_network(&self, arch: &Architecture) -> Option<Vec<f64>> {

@@ -4,13 +4,17 @@ use anyhow::Result;
 use cnn_arch::{Architecture, Stage};
 use pac_bayes::Method;
 
-use crate::memory;
 use crate::session::Session;
+use crate::{json, memory};
 
 /// The examples that a thread runs through the network at once.
 const BATCH: f64 = 64.0;
-/// What a vote keeps of each input: some 300 classes, of two words each.
-const VALUES_PER_VOTE: f64 = 620.0;
+/// The most members of a mixture, each of which keeps its mean and variance at every input.
+const MOST_MEMBERS: f64 = 8.0;
+/// One batch of the kernel towards new inputs, with its copies.
+const KERNEL_BATCH_VALUES: f64 = 4e6;
+/// The three classes of an input, on their way to being printed.
+const VALUES_PER_PREDICTION: f64 = 3.0 * json::BYTES_PER_NUMBER / 8.0;
 
 /// The sizes that decide the memory of finding, checking or running a certificate.
 pub struct Job {
@@ -35,8 +39,10 @@ impl Job {
         };
         let network = threads * (2.0 * BATCH * arch.stages().iter().map(maps).sum::<f64>() + 3.0 * weights);
         let (values, fix) = match self.method {
-            // The eigensolver's copies and workspace, or later the cross kernel twice; and the optimiser's history.
-            Method::Gp => (m * (7.0 * m).max(m + 2.0 * others), "use fewer examples, or --method last-layer"),
+            // The eigensolver's copies and workspace, and the optimiser's history.
+            Method::Gp => {
+                (7.0 * m * m + KERNEL_BATCH_VALUES.min(4.0 * m * others), "use fewer examples, or --method last-layer")
+            }
             // The features, in single precision at the least, and the factors of their covariance.
             Method::LastLayer => (
                 network + 0.5 * (m * features).min(5e8) + 16.0 * features * features.min(384.0),
@@ -50,7 +56,9 @@ impl Job {
             _ => (network + 16.0 * weights, "use a smaller --width or fewer --threads"),
         };
         let split = m * arch.input().values() as f64;
-        let values = values + split + (40.0 * m + 3.0 * others) * outputs + VALUES_PER_VOTE * others;
+        let members = if self.method == Method::Importance { MOST_MEMBERS } else { 1.0 };
+        let each_other = (members + 2.0) * (outputs + 1.0) + VALUES_PER_PREDICTION;
+        let values = values + split + 40.0 * m * outputs + each_other * others;
         memory::require(8.0 * values, &format!("this certificate, on {} inputs,", m + others), fix)
     }
 }
