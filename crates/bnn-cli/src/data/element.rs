@@ -10,7 +10,9 @@ use crate::memory;
 /// How one real number is stored.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Element {
-    /// Of this many bytes. A boolean is one of a single byte.
+    /// One byte. As in NumPy, any but 0 is true: Pillow's 1-bit pictures hold 255.
+    Boolean,
+    /// Of this many bytes.
     Unsigned(usize),
     Signed(usize),
     Float(usize),
@@ -28,6 +30,7 @@ impl Element {
     pub fn size(self) -> usize {
         match self {
             Self::Unsigned(size) | Self::Signed(size) | Self::Float(size) => size,
+            Self::Boolean => 1,
             Self::BrainFloat => 2,
         }
     }
@@ -35,6 +38,7 @@ impl Element {
     /// The numbers in `bytes`, or `None` if there is no such type.
     pub fn widen(self, bytes: &[u8], endian: Endian) -> Option<Vec<f64>> {
         Some(match self {
+            Self::Boolean => each(bytes, endian, |[byte]| f64::from(byte != 0)),
             Self::Unsigned(1) => each(bytes, endian, |b| u8::from_le_bytes(b).into()),
             Self::Unsigned(2) => each(bytes, endian, |b| u16::from_le_bytes(b).into()),
             Self::Unsigned(4) => each(bytes, endian, |b| u32::from_le_bytes(b).into()),

@@ -21,7 +21,8 @@ const BYTES_PER_WORD: f64 = 96.0;
 /// Reads a whole file. Errors start with `name`.
 pub fn read(bytes: &[u8], name: &str) -> Result<Array> {
     let (header, data) = split_header(bytes, name)?;
-    let header = NpyHeader::from_reader(header).blame(format!("{name}: the .npy header is damaged"))?;
+    let header =
+        NpyHeader::from_reader(&without_python_2(header)[..]).blame(format!("{name}: the .npy header is damaged"))?;
     let DType::Plain(dtype) = header.dtype() else { refuse!("{name}: holds records; save a plain numeric array") };
     let shape: Vec<usize> = header.shape().iter().map(|&n| usize::try_from(n).unwrap_or(usize::MAX)).collect();
     let endian = if dtype.endianness() == Endianness::Big { Endian::Big } else { Endian::Little };
@@ -31,7 +32,8 @@ pub fn read(bytes: &[u8], name: &str) -> Result<Array> {
         TypeChar::Float => Element::Float(size),
         TypeChar::Complex => Element::Float(size / 2),
         TypeChar::Int => Element::Signed(size),
-        TypeChar::Uint | TypeChar::Bool => Element::Unsigned(size),
+        TypeChar::Bool => Element::Boolean,
+        TypeChar::Uint => Element::Unsigned(size),
         TypeChar::UnicodeStr if size > 0 => Element::Unsigned(4),
         TypeChar::ByteStr if size > 0 => Element::Unsigned(1),
         _ => refuse!("{unknown}"),
@@ -75,7 +77,7 @@ fn text(bytes: &[u8], letter: Element, endian: Endian) -> String {
 /// The header and the data. The header is checked for what `npyz` takes on trust: its length, nesting and sizes.
 fn split_header<'a>(bytes: &'a [u8], name: &str) -> Result<(&'a [u8], &'a [u8])> {
     let truncated = format!("{name}: the file is truncated inside its header; save it again");
-    let start = if bytes.get(6) == Some(&1) { 10 } else { 12 };
+    let start = text_start(bytes);
     let Some(length) = bytes.get(8..start) else { refuse!("{truncated}") };
     let length = length.iter().rev().fold(0, |length, &byte| length << 8 | usize::from(byte));
     if length > MAX_HEADER_BYTES {
@@ -95,6 +97,24 @@ fn split_header<'a>(bytes: &'a [u8], name: &str) -> Result<(&'a [u8], &'a [u8])>
         refuse!("{name}: the header claims more values than any file holds; save it again");
     }
     Ok((header, data))
+}
+
+/// The header with spaces for the `L` of Python 2's long integers and the `u` of its strings, as in `(3L,)` and `u'<f8'`.
+fn without_python_2(header: &[u8]) -> Vec<u8> {
+    let mut header = header.to_vec();
+    for at in text_start(&header) + 1..header.len() {
+        match header[at - 1..=at] {
+            [b'0'..=b'9', b'L'] => header[at] = b' ',
+            [b'u', b'\''] => header[at - 1] = b' ',
+            _ => {}
+        }
+    }
+    header
+}
+
+/// Where the header's text begins: its length takes two bytes in version 1, and four later.
+fn text_start(bytes: &[u8]) -> usize {
+    if bytes.get(6) == Some(&1) { 10 } else { 12 }
 }
 
 fn to_row_major(column_major: &[f64], shape: &[usize]) -> Vec<f64> {

@@ -17,6 +17,8 @@ const MOST_PIXELS: usize = 1 << 26;
 const MOST_PIXELS_PER_BYTE: usize = 8 * 1032;
 /// The same for JPEG, which spends at least a bit on each block of 64 pixels.
 const MOST_JPEG_PIXELS_PER_BYTE: usize = 8 * 64;
+/// The format's own limit.
+const MOST_JPEG_SIDE: usize = u16::MAX as usize;
 
 /// Whether `start` is the start of a picture.
 pub fn recognises(start: &[u8]) -> bool {
@@ -66,11 +68,19 @@ impl Picture {
             };
             Ok(Self::from_pixels(size, frame.color_type.samples(), sample))
         } else if bytes.starts_with(JPEG_MAGIC) {
-            // By default the decoder fills in what a damaged file lacks.
-            let options = DecoderOptions::default().set_strict_mode(true).jpeg_set_out_colorspace(ColorSpace::RGB);
-            let mut decoder = JpegDecoder::new_with_options(Cursor::new(bytes), options);
+            let options = DecoderOptions::default()
+                .set_max_width(MOST_JPEG_SIDE)
+                .set_max_height(MOST_JPEG_SIDE)
+                .jpeg_set_out_colorspace(ColorSpace::RGB);
+            // Strict mode refuses padding between headers, which is harmless. Any other fills in the pixels that a
+            // damaged file lacks.
+            let mut decoder = JpegDecoder::new_with_options(Cursor::new(bytes), options.set_strict_mode(false));
             decoder.decode_headers().blame(&damaged)?;
+            decoder.set_options(options.set_strict_mode(true));
             let (width, height) = decoder.dimensions().unwrap_or_default();
+            if height == 0 {
+                refuse!("{name}: its header gives no height; save it again");
+            }
             check_size([height, width], MOST_JPEG_PIXELS_PER_BYTE)?;
             let samples = decoder.decode().blame(&damaged)?;
             if !has_end_mark(bytes) || samples.is_empty() || samples.len() != 3 * height * width {

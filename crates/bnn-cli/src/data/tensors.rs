@@ -25,7 +25,8 @@ pub fn read(bytes: &[u8], key: Option<&str>, name: &str) -> Result<Array> {
 /// One tensor's numbers.
 pub fn tensor_array(name: &str, view: &TensorView) -> Result<Array> {
     let element = match view.dtype() {
-        Dtype::BOOL | Dtype::U8 => Element::Unsigned(1),
+        Dtype::BOOL => Element::Boolean,
+        Dtype::U8 => Element::Unsigned(1),
         Dtype::U16 => Element::Unsigned(2),
         Dtype::U32 => Element::Unsigned(4),
         Dtype::U64 => Element::Unsigned(8),

@@ -204,3 +204,53 @@ fn what_expands_without_end_or_claims_too_much_is_refused() {
         scratch.assert_refused("arch --arch deep", &["deep"]);
     }
 }
+
+/// A `.npy` file of version 1 with this dictionary.
+fn npy(dictionary: &str, data: &[u8]) -> Vec<u8> {
+    let header = format!("{dictionary:117}\n");
+    [b"\x93NUMPY\x01\x00\x76\x00", header.as_bytes(), data].concat()
+}
+
+#[test]
+fn any_byte_but_zero_is_true_and_python_2_headers_are_read() {
+    let scratch = Scratch::new();
+    scratch.write("net.toml", "input = { channels = 2, shape = [] }\nlayers = [{ type = 'dense', channels = 1 }]");
+    scratch.save("floats.npy", &[2, 2], &[1.0, 0.0, 1.0, 1.0]);
+    let expected = kernel(&scratch, "floats.npy");
+    let truths = [255, 0, 2, 1];
+    let tensor = safetensors::tensor::TensorView::new(safetensors::Dtype::BOOL, vec![2, 2], &truths).unwrap();
+    for file in [
+        npy("{'descr': '|b1', 'fortran_order': False, 'shape': (2, 2), }", &truths),
+        npy("{'descr': '|u1', 'fortran_order': False, 'shape': (2L, 2L), }", &[1, 0, 1, 1]),
+        npy("{u'descr': u'|u1', u'fortran_order': True, u'shape': (2L, 2L), }", &[1, 1, 0, 1]),
+        safetensors::serialize([("x", tensor)], None).unwrap(),
+    ] {
+        scratch.write("file", file);
+        assert_eq!(kernel(&scratch, "file"), expected);
+    }
+}
+
+#[test]
+fn a_jpeg_may_be_padded_very_wide_or_called_jfif() {
+    let scratch = saved();
+    fs::create_dir(scratch.path("one")).unwrap();
+    let read = |jpeg: &[u8]| {
+        scratch.write("one/a.JFIF", jpeg);
+        kernel(&scratch, "one --resize 4x5")
+    };
+    for kind in ["baseline", "progressive"] {
+        let jpeg = fs::read(scratch.path(&format!("kinds/{kind}.jpg"))).unwrap();
+        let expected = read(&jpeg);
+        for marker in [0xdb, 0xc4, 0xda] {
+            let at = jpeg.windows(2).position(|pair| pair == [0xff, marker]).unwrap();
+            for padding in [0x00, 0xff] {
+                assert_eq!(read(&[&jpeg[..at], &[padding; 9], &jpeg[at..]].concat()), expected, "{kind}");
+            }
+        }
+        scratch.write("one/a.JFIF", [&jpeg[..jpeg.len() - 20], b"\xff\xd9"].concat());
+        scratch.assert_refused(&format!("{KERNEL} one --resize 4x5"), &["a.JFIF", "damaged"]);
+    }
+    scratch.save("grey.npy", &[1, 60], &[128.0; 60]);
+    let found = read(&fs::read(scratch.path("wide.jpg")).unwrap());
+    assert!((found[0] - kernel(&scratch, "grey.npy")[0]).abs() < 1e-12);
+}

@@ -41,3 +41,5 @@ Image.fromarray(257 * ramp.astype(np.uint16)).save("kinds/sixteen.png")
 Image.fromarray(np.dstack([0 * ramp, 255 - ramp])).save("kinds/see-through.png")
 grey.save("kinds/baseline.jpg", quality=100)
 grey.convert("RGB").save("kinds/progressive.jpg", quality=100, progressive=True)
+
+Image.new("L", (16392, 8), 128).save("wide.jpg", optimize=True)
