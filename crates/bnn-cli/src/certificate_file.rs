@@ -5,19 +5,20 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use cnn_arch::Architecture;
+use cnn_arch::{Architecture, Inputs};
 use pac_bayes::{Certificate, Method, Posterior};
 use serde::{Deserialize, Serialize};
 
 use crate::commands::certify::{ExactKernel, Job};
-use crate::data::{self, Label, Labels};
+use crate::data::{self, Array, FormatArgs, Label, Labels, Reader, Reading};
 use crate::error::{Blame, refuse};
 use crate::files::OutputFile;
 use crate::memory;
 use crate::session::Session;
 
 const FORMAT: &str = "bnn-certificate";
-const VERSION: u64 = 1;
+/// The newest version. A certificate is written in the oldest that can hold it.
+const VERSION: u64 = 2;
 /// The memory that a byte of JSON can take: itself, and half of a number in a list with room to grow.
 const BYTES_PER_BYTE: f64 = 10.0;
 
@@ -37,31 +38,44 @@ pub struct CertificateFile {
     /// As TOML.
     architecture: String,
     /// What every input is divided by.
-    pub divide_by: f64,
+    divide_by: f64,
     /// The names of the inputs' columns, if they came from a table with a header.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub columns: Vec<String>,
+    columns: Vec<String>,
+    /// The other choices by which the inputs were read. Since version 2.
+    #[serde(default, skip_serializing_if = "Reading::is_default")]
+    reading: Reading,
     /// The user's label for each class.
     pub labels: Vec<Label>,
     /// The classifier and the claim.
     pub certificate: Certificate,
 }
 
+/// All that turned the user's file into the certified inputs.
+pub struct Preparation {
+    pub divide_by: f64,
+    pub columns: Vec<String>,
+    pub reading: Reading,
+}
+
 impl CertificateFile {
-    /// The file for a certificate that was found on inputs scaled by `divide_by`.
+    /// The file for a certificate that was found on inputs prepared in this way.
     pub fn new(
         arch: &Architecture,
-        divide_by: Option<f64>,
-        columns: &[String],
+        preparation: Preparation,
         labels: &Labels,
         certificate: Certificate,
     ) -> Result<Self> {
+        let Preparation { divide_by, columns, reading } = preparation;
+        let architecture = arch.to_toml().context("an architecture with custom layers cannot be saved")?;
+        let fits_version_1 = reading.is_default() && architecture.starts_with("version = 1\n");
         Ok(Self {
             format: FORMAT.into(),
-            version: VERSION,
-            architecture: arch.to_toml().context("an architecture with custom layers cannot be saved")?,
-            divide_by: divide_by.unwrap_or(1.0),
-            columns: columns.to_vec(),
+            version: if fits_version_1 { 1 } else { VERSION },
+            architecture,
+            divide_by,
+            columns,
+            reading,
             labels: labels.coding.clone(),
             certificate,
         })
@@ -88,21 +102,33 @@ impl CertificateFile {
         if heading.format.as_deref() != Some(FORMAT) {
             refuse!("{name}: not a certificate, as its format is not {FORMAT:?}; write one with `bnn certify --out`");
         }
-        if let Some(version) = heading.version.filter(|&version| version != VERSION) {
+        if let Some(version) = heading.version.filter(|version| !(1..=VERSION).contains(version)) {
             let fix = if version > VERSION { "use a newer bnn" } else { "the file is damaged" };
-            refuse!("{name}: the certificate has version {version}, and this bnn reads version {VERSION}; {fix}");
+            refuse!("{name}: the certificate has version {version}, and this bnn reads 1 to {VERSION}; {fix}");
         }
         let file: Self = serde_json::from_str(&text).blame(&damaged)?;
         let arch = Architecture::from_toml(&file.architecture).blame(format!("{damaged}: its architecture"))?;
         if file.divide_by <= 0.0 {
             refuse!("{damaged}: divide_by is {}, and must be above 0", file.divide_by);
         }
+        file.reading.check().blame(&damaged)?;
         let (labels, outputs) = (&file.labels, arch.output().channels);
         let is_sorted = labels.is_sorted_by(|a, b| a < b);
         if labels.len() != outputs.max(2) || !is_sorted {
             refuse!("{damaged}: its labels do not fit an architecture with {outputs} output channels");
         }
         Ok((file, arch))
+    }
+
+    /// A reader that reads files as the certified ones were read, except where `flags` say otherwise.
+    pub fn reader(&self, flags: &FormatArgs) -> Reader {
+        Reader::like_certified(flags, &self.columns, &self.reading)
+    }
+
+    /// Inputs from [`Self::reader`], shaped and scaled as the certified ones were.
+    pub fn fit(&self, mut array: Array, arch: &Architecture) -> Result<Inputs> {
+        self.reading.settle_channels(&mut array, arch.input());
+        data::inputs(array, arch.input(), self.divide_by)
     }
 
     /// Checks that there is memory to run the classifier on `examples` certified inputs and `others`, and builds the
@@ -116,6 +142,7 @@ impl CertificateFile {
         let (method, examples) = match &self.certificate.posterior {
             Posterior::Process(process) => (Method::Gp, process.inputs.len() / arch.input().values()),
             Posterior::Weights(_) => (Method::Optimized, examples),
+            Posterior::Mixture(_) if others > 0 => (Method::Importance, examples),
             _ => (Method::LastLayer, examples),
         };
         Job { method, examples, others, prior_draws: None }.require_memory(arch, session)?;

@@ -77,7 +77,7 @@ pub struct InputArgs {
 
 impl InputArgs {
     /// One reader should read all of a command's files, so that their columns are matched.
-    pub fn reader(&self) -> Reader<'_> {
+    pub fn reader(&self) -> Reader {
         Reader::new(&self.format)
     }
 

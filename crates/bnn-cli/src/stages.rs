@@ -16,6 +16,8 @@ pub struct NetworkSummary {
 #[derive(Serialize)]
 struct StageSummary {
     stage: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
     layers: Vec<String>,
     channels: usize,
     shape: Vec<usize>,
@@ -33,6 +35,7 @@ impl NetworkSummary {
         let alphas = arch.alphas();
         let stages = arch.stages().iter().enumerate().map(|(index, stage)| StageSummary {
             stage: index + 1,
+            name: stage.name().map(String::from),
             layers: arch.layers()[stage.layers()].iter().map(|layer| layer.kind().to_owned()).collect(),
             channels: stage.channels(),
             shape: stage.output().spatial.clone(),
@@ -53,7 +56,8 @@ impl NetworkSummary {
         self.stages.iter().map(|stage| {
             let alpha = stage.alpha.map(crate::report::short).unwrap_or_default();
             let output = Shape::new(stage.channels, &stage.shape).to_string();
-            [stage.stage.to_string(), stage.layers.join(", "), output, stage.parameters.to_string(), alpha]
+            let name = stage.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
+            [stage.stage.to_string(), stage.layers.join(", ") + &name, output, stage.parameters.to_string(), alpha]
         })
     }
 

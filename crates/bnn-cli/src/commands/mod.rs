@@ -5,6 +5,7 @@ mod arch;
 pub mod bound;
 pub mod certify;
 mod completions;
+mod forward;
 mod kernel;
 mod posterior;
 mod predict;
@@ -26,6 +27,8 @@ pub enum Command {
     Analyze(analyze::Args),
     /// Show a network's shapes and parameters, or list the presets
     Arch(arch::Args),
+    /// Run one network with given weights
+    Forward(forward::Args),
     /// Compute the kernel of the infinitely wide network
     Kernel(kernel::Args),
     /// Write the Slurm jobs that compute a kernel on a cluster, and submit them
@@ -58,6 +61,7 @@ impl Command {
         match self {
             Self::Analyze(args) => analyze::run(args, session),
             Self::Arch(args) => arch::run(args, session),
+            Self::Forward(args) => forward::run(args, session),
             Self::Kernel(args) => kernel::run(args, session),
             Self::Slurm(args) => slurm::run(args, session),
             Self::Simulate(args) => simulate::run(args, session),

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::certify::ExactKernel;
 use crate::certificate_file::CertificateFile;
-use crate::data::{self, FormatArgs, Label, Origin, Reader, npy};
+use crate::data::{FormatArgs, Label, npy};
 use crate::error::Blame;
 use crate::files::OutputFile;
 use crate::outcome::{Outcome, columns};
@@ -22,7 +22,7 @@ pub struct Args {
     /// A file from `bnn certify --out`
     #[arg(value_name = "CERT")]
     certificate: PathBuf,
-    /// The inputs to classify, unscaled: the certificate holds their --divide-by
+    /// The inputs to classify, unscaled: the certificate holds their --divide-by, and how to read them
     #[arg(long, value_name = "FILE")]
     x: PathBuf,
     /// Save the stochastic classifier's labels as a .npy file of floats, with NaN for a tie. A word is
@@ -48,9 +48,9 @@ struct Fields {
 pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
     let out = OutputFile::check_optional("--out", args.out.as_deref(), &session.files)?;
     let (file, arch) = CertificateFile::read(&args.certificate)?;
-    let x = Reader::new(&args.format).with_columns(&file.columns).inputs(&args.x)?;
-    let files = if let Origin::Pictures(files) = &x.origin { files.clone() } else { Vec::new() };
-    let inputs = data::inputs(x, arch.input(), file.divide_by)?;
+    let x = file.reader(&args.format).inputs(&args.x)?;
+    let files = x.pictures().to_vec();
+    let inputs = file.fit(x, &arch)?;
     let (count, kernel) = (inputs.count(), file.prepare(&arch, (0, inputs.count()), session)?);
     let found = file
         .certificate

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::certify::{ExactKernel, GuaranteeFields, terms};
 use crate::certificate_file::CertificateFile;
-use crate::data::{self, Array, FormatArgs, Labels, Reader};
+use crate::data::{Array, FormatArgs, Labels};
 use crate::error::refuse;
 use crate::outcome::Outcome;
 use crate::session::Session;
@@ -24,7 +24,7 @@ pub struct Args {
     /// A file from `bnn certify --out`
     #[arg(value_name = "CERT")]
     certificate: PathBuf,
-    /// The inputs that were certified, unscaled: the certificate holds their --divide-by
+    /// The inputs that were certified, unscaled: the certificate holds their --divide-by, and how to read them
     #[arg(long, value_name = "FILE")]
     x: PathBuf,
     /// Their class labels
@@ -65,7 +65,7 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
             "{name}: it asks for {draws} draws, and the limit is {most}; to wait for them, pass --max-draws {draws}"
         );
     }
-    let (x, y) = Reader::new(&args.format).with_columns(&file.columns).examples(&args.x, &args.y)?;
+    let (x, y) = file.reader(&args.format).examples(&args.x, &args.y)?;
     // Arrays that can be read but do not fit are a mismatch like any other.
     let examples = match examples(&file, &arch, x, &y) {
         Ok(examples) => examples,
@@ -79,7 +79,7 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
 }
 
 fn examples(file: &CertificateFile, arch: &Architecture, x: Array, y: &Array) -> Result<Examples> {
-    let inputs = data::inputs(x, arch.input(), file.divide_by)?;
+    let inputs = file.fit(x, arch)?;
     let labels = Labels::from_array(y, inputs.count(), arch.output().channels)?;
     if labels.coding != file.labels {
         let [found, stated] = [&labels.coding, &file.labels].map(|labels| serde_json::json!(labels));

@@ -84,6 +84,11 @@ impl Array {
         if let Origin::Table { columns, .. } = &self.origin { columns } else { &[] }
     }
 
+    /// The paths of a folder's pictures, if it came from one.
+    pub fn pictures(&self) -> &[String] {
+        if let Origin::Pictures(files) = &self.origin { files } else { &[] }
+    }
+
     /// Where the user finds the value at row-major `index`, as in `x.npy: entry [3, 0, 2]`.
     pub fn place(&self, mut index: usize) -> String {
         let each = self.values.len() / self.rows();

@@ -12,9 +12,10 @@ use super::{Array, Channels, Origin};
 use crate::error::{Blame, refuse};
 use crate::{interrupt, memory, notes};
 
-const EXTENSIONS: [&str; 3] = ["png", "jpg", "jpeg"];
+const EXTENSIONS: [&str; 9] = ["png", "jpg", "jpeg", "jpe", "jfif", "jfi", "jif", "pjpeg", "pjp"];
 /// Pictures that are not read. Skipping them would drop examples.
-const OTHER_PICTURES: [&str; 9] = ["bmp", "gif", "tif", "tiff", "webp", "heic", "avif", "ppm", "pgm"];
+const OTHER_PICTURES: [&str; 14] =
+    ["bmp", "gif", "tif", "tiff", "webp", "heic", "heif", "avif", "jp2", "jxl", "ppm", "pgm", "pbm", "pnm"];
 const MOST_FILE_BYTES: u64 = 1 << 30;
 
 /// The pictures in a folder, sorted by class and then by name, as torchvision's `ImageFolder` has them.
@@ -112,6 +113,11 @@ impl Folder {
         let array = Array::new(&self.name, shape, values)?;
         Ok(Array { channels: Some(Channels::First), origin: Origin::Pictures(self.shown.clone()), ..array })
     }
+}
+
+/// Whether files with this extension are pictures, of a kind that is read or not.
+pub fn is_picture_extension(extension: &str) -> bool {
+    EXTENSIONS.iter().chain(&OTHER_PICTURES).any(|known| known.eq_ignore_ascii_case(extension))
 }
 
 fn load(path: &Path, resize: Option<[usize; 2]>) -> Result<Picture> {

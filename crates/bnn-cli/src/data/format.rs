@@ -3,22 +3,23 @@
 use std::ffi::OsString;
 
 use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
 
 use crate::flags::spelling;
 
 const HEADING: &str = "Reading data";
 /// Far above any picture that a kernel could be computed on.
-const MOST_SIDE: usize = 4096;
+pub(super) const MOST_SIDE: usize = 4096;
 
 /// How data files are read. Each default is to tell from the file, and to ask where it cannot be told.
 #[derive(Clone, Default, clap::Args)]
 pub struct FormatArgs {
     /// The inputs have their channels on the last axis, as (P, height, width, C)
     #[arg(long, conflicts_with = "channels_first", help_heading = HEADING)]
-    channels_last: bool,
+    pub(super) channels_last: bool,
     /// The inputs have their channels before their sites, as (P, C, height, width)
     #[arg(long, help_heading = HEADING)]
-    channels_first: bool,
+    pub(super) channels_first: bool,
     /// Whether tables have a row of column names
     #[arg(long, help_heading = HEADING)]
     pub header: Option<Header>,
@@ -34,20 +35,23 @@ pub struct FormatArgs {
 }
 
 /// Where the channel axis of the inputs is.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Channels {
     First,
     Last,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Header {
     Yes,
     No,
 }
 
 /// In the order that breaks a tie.
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Separator {
     Tab,
     Semicolon,
@@ -56,7 +60,8 @@ pub enum Separator {
     Space,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Decimal {
     Point,
     Comma,

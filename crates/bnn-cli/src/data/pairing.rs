@@ -1,20 +1,22 @@
 //! Checking that inputs and answers from two files are about the same examples, row by row.
 
 use std::collections::HashSet;
+use std::path::{self, Path};
 
 use anyhow::Result;
 
 use super::array::{listed, quoted};
-use super::table::Table;
+use super::picture_names::{self, Found, Lost, Spelling};
+use super::table::{NameColumn, Sign, Table, Wanted};
 use super::{Array, Origin};
-use crate::error::refuse;
+use crate::error::{Blame, refuse};
 use crate::notes;
 
-/// The answers `y` in the order of the inputs `x`. `x_index` is the row index of the inputs' table, and `y_table` is
+/// The answers `y`, if they can be paired by position with the inputs `x`. `x_index` is the row index of the inputs' table, and `y_table` is
 /// the table that the answers came from.
 pub fn paired(x: &Array, x_index: Option<Vec<String>>, y: Array, y_table: Option<&Table>) -> Result<Array> {
-    if let (Origin::Pictures(files), Origin::Array | Origin::Table { .. }) = (&x.origin, &y.origin) {
-        return by_picture(x, files, y, y_table);
+    if let Origin::Pictures(files) = &x.origin {
+        return check_order(x, files, &y).map(|()| y);
     }
     if let Some((ours, theirs)) = x_index.zip(y_table.and_then(Table::index))
         && ours != theirs
@@ -42,15 +44,119 @@ pub fn paired(x: &Array, x_index: Option<Vec<String>>, y: Array, y_table: Option
     Ok(y)
 }
 
-fn by_picture(x: &Array, files: &[String], y: Array, y_table: Option<&Table>) -> Result<Array> {
-    if let (Some(rows), Origin::Table { lines, columns }) =
-        (y_table.and_then(|table| table.rows_naming(files)), &y.origin)
-    {
-        notes::add(format!("{}: its rows are matched to the pictures by their file names", y.name));
-        let each = y.values.len() / y.rows();
-        let values = rows.iter().flat_map(|row| &y.values[row * each..][..each]).copied().collect();
-        let origin = Origin::Table { lines: rows.iter().map(|&row| lines[row]).collect(), columns: columns.clone() };
-        return Ok(Array { shape: [&[rows.len()], &y.shape[1..]].concat(), values, origin, ..y });
+/// The answers in `table` for the pictures `x`, in their order. `None` only if no column holds names.
+pub fn answers_by_name(x: &Array, table: &Table, key: Option<&str>) -> Result<Option<Array>> {
+    let mut answers = table.chosen(key, Wanted::Answers)?;
+    let root = path::absolute(&x.name).blame(&x.name)?;
+    let paths: Vec<String> = x.pictures().iter().map(|file| root.join(file).display().to_string()).collect();
+    let mut complete = Vec::new();
+    let mut failed = Vec::new();
+    for mut names in table.name_columns(&answers, key.is_some()) {
+        if names.cells.iter().any(|cell| picture_names::has_extension(cell)) {
+            names.sign = Sign::Names;
+        }
+        match picture_names::find(&paths, &names.cells) {
+            Ok(found) => complete.push((names, found)),
+            Err(lost) if names.sign >= Sign::Key || 2 * lost.named > paths.len() => failed.push((names, lost)),
+            Err(_) => {}
+        }
+    }
+    let surest = complete.iter().map(|(names, _)| names.sign).max();
+    complete.retain(|(names, _)| Some(names.sign) == surest);
+    // Numbers may fit the pictures by chance. They do not overrule names that fit only some of them.
+    let overrules = |(names, lost): &&(NameColumn, Lost)| match surest {
+        None => true,
+        Some(Sign::Counter) => names.sign > Sign::Counter,
+        Some(sign) => names.sign > sign && lost.named > 0,
+    };
+    if let Some((names, lost)) = failed.iter().filter(overrules).max_by_key(|(names, lost)| (lost.named, names.sign)) {
+        return refuse_names(x, table, names, lost);
+    }
+    let Some((names, found)) = complete.first() else { return Ok(None) };
+    let (file, _) = table.source();
+    if let Some((other, _)) = complete.iter().find(|(_, other)| other.rows != found.rows) {
+        refuse!("{file}: {} and {} both name the pictures, in different rows; remove one", names.title, other.title);
+    }
+    answers.retain(|column| complete.iter().all(|(names, _)| names.column != *column));
+    note_match(x, file, names, found);
+    in_rows(&table.array(&answers, Wanted::Answers)?, &found.rows).map(Some)
+}
+
+fn note_match(x: &Array, file: &str, names: &NameColumn, found: &Found) {
+    let mut note = format!("{file}: its rows are matched to the pictures by their file names, in {}", names.title);
+    if found.spelling != Spelling::Exact || found.in_other_folders {
+        let picture = Path::new(&x.name).join(&x.pictures()[0]).display().to_string();
+        note += &format!(", so that {} stands for {}", quoted(names.cells[found.rows[0]]), quoted(&picture));
+    }
+    notes::add(note);
+}
+
+fn refuse_names<T>(x: &Array, table: &Table, names: &NameColumn, lost: &Lost) -> Result<T> {
+    let (file, lines) = table.source();
+    let picture = quoted(&x.pictures()[lost.picture]);
+    let place = format!("{file}: {}", names.title);
+    match lost.rows[..] {
+        [] if lost.named == 0 => refuse!(
+            "{place} seems to hold names, such as {}, and none is that of a picture in {}, such as {picture}; spell \
+             them as the files are, or remove that column if the rows are in the order of the files' names",
+            quoted(names.cells[0]),
+            x.name
+        ),
+        [] => refuse!(
+            "{place} names {} of the {} pictures in {}, and not {picture}; add its row, or remove the picture",
+            lost.named,
+            x.rows(),
+            x.name
+        ),
+        [row] => refuse!(
+            "{place} has {} on line {}, which fits both {picture} and another picture in {}; give each its whole \
+             path within that folder",
+            quoted(names.cells[row]),
+            lines[row],
+            x.name
+        ),
+        [first, second, ..] => refuse!(
+            "{place} names {picture} twice, as {} on line {} and {} on line {}; keep one row",
+            quoted(names.cells[first]),
+            lines[first],
+            quoted(names.cells[second]),
+            lines[second]
+        ),
+    }
+}
+
+/// These rows of a table's answers. A word that only other rows have is no class.
+fn in_rows(y: &Array, rows: &[usize]) -> Result<Array> {
+    let each = y.values.len() / y.rows();
+    let shape = [&[rows.len()], &y.shape[1..]].concat();
+    let array = if y.words.is_empty() {
+        Array::new(&y.name, shape, rows.iter().flat_map(|row| &y.values[row * each..][..each]).copied().collect())?
+    } else {
+        Array::of_words(&y.name, shape, &rows.iter().map(|&row| y.word(row)).collect::<Vec<_>>())?
+    };
+    let mut origin = y.origin.clone();
+    if let Origin::Table { lines, .. } = &mut origin {
+        *lines = rows.iter().map(|&row| lines[row]).collect();
+    }
+    Ok(Array { origin, ..array })
+}
+
+/// Refuses answers that name no picture, where their order may not be that of the `files`.
+fn check_order(x: &Array, files: &[String], y: &Array) -> Result<()> {
+    if let Origin::Pictures(others) = &y.origin {
+        let name = |file: &String| Path::new(file).file_stem().map(ToOwned::to_owned);
+        let folder = |file: &String| Path::new(file).parent().map(ToOwned::to_owned);
+        let differs =
+            |(ours, theirs): &(&String, &String)| name(ours) != name(theirs) && folder(ours) != folder(theirs);
+        if let Some((ours, theirs)) = files.iter().zip(others).find(differs) {
+            let (ours, theirs) = (quoted(ours), quoted(theirs));
+            refuse!(
+                "{} has {ours} where {} has {theirs}; give one folder as both the inputs and the labels",
+                x.name,
+                y.name
+            );
+        }
+        return Ok(());
     }
     // Such as 1.png, 10.png, 2.png, which nobody would list in that order.
     let stem = |file: &str| file.replace(|c: char| c.is_ascii_digit(), "");
@@ -64,5 +170,5 @@ fn by_picture(x: &Array, files: &[String], y: Array, y_table: Option<&Table>) ->
         );
     }
     notes::add(format!("{}: its rows are taken to be in the order of the pictures' names: {}", y.name, listed(files)));
-    Ok(y)
+    Ok(())
 }

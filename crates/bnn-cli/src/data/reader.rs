@@ -4,22 +4,31 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use cnn_arch::Shape;
 
 use super::array::{advice, listed, quoted};
 use super::element::Element;
 use super::folder::Folder;
-use super::pairing::paired;
-use super::table::{Table, Wanted};
+use super::format::Header;
+use super::pairing::{answers_by_name, paired};
+use super::reading::{ColumnNumbers, Reading};
+use super::table::{Expected, Table, Wanted};
 use super::{Array, FormatArgs, bytes, idx, npy, npz, picture, tensors};
 use crate::error::refuse;
 
 const FORMATS: &str = "expected .npy, .npz, IDX, safetensors, CSV or TSV, gzipped or not, or a folder of pictures";
 
 /// Reads one command's data.
-pub struct Reader<'a> {
-    format: &'a FormatArgs,
+pub struct Reader {
+    format: FormatArgs,
     /// The names of the first inputs' columns. Later tables of inputs are matched to them.
     columns: Vec<String>,
+    /// The columns that were picked from the last table of inputs, if it had no header.
+    picked: Option<ColumnNumbers>,
+    /// The same for the inputs of a certificate.
+    certified: Option<ColumnNumbers>,
+    /// Whether `--header yes` comes from a certificate, and so was not said of the files at hand.
+    assumes_header: bool,
 }
 
 /// A file or a folder, and the part of it that was named.
@@ -38,39 +47,46 @@ pub(super) enum Contents {
     Folder(Folder),
 }
 
-impl<'a> Reader<'a> {
-    pub fn new(format: &'a FormatArgs) -> Self {
-        Self { format, columns: Vec::new() }
+impl Reader {
+    pub fn new(format: &FormatArgs) -> Self {
+        Self { format: format.clone(), columns: Vec::new(), picked: None, certified: None, assumes_header: false }
     }
 
-    /// A reader that takes these columns from a table of inputs, as if it had read them before.
-    pub fn with_columns(self, columns: &[String]) -> Self {
-        Self { columns: columns.to_vec(), ..self }
+    /// A reader that goes on from the inputs of a certificate, which had these `columns`.
+    pub fn like_certified(flags: &FormatArgs, columns: &[String], reading: &Reading) -> Self {
+        let format = reading.under(flags);
+        Self {
+            assumes_header: flags.header.is_none() && format.header == Some(Header::Yes),
+            format,
+            columns: columns.to_vec(),
+            picked: None,
+            certified: reading.column_numbers.clone(),
+        }
     }
 
-    /// The names of the inputs' columns, if they came from a table with a header.
-    pub fn columns(&self) -> &[String] {
-        &self.columns
+    /// How the last inputs, `x`, were read for a network that takes this `shape`.
+    pub fn reading(&self, x: &Array, shape: &Shape) -> Reading {
+        Reading::new(&self.format, self.picked.clone(), x, shape)
     }
 
     /// Numbers that are neither inputs nor their answers, such as a kernel. `rows` are expected.
     pub fn array(&self, typed: &Path, rows: usize) -> Result<Array> {
         let source = Source::find(typed);
-        let array = source.open(self.format, Some(rows))?.take(&source, Wanted::Numbers, self.format)?;
+        let array = source.open(&self.format, Expected::rows(rows))?.take(&source, Wanted::Numbers, &self.format)?;
         array.require_numbers("save numbers").map(|()| array)
     }
 
     /// Inputs alone.
     pub fn inputs(&mut self, x: &Path) -> Result<Array> {
         let x = Source::find(x);
-        self.take_inputs(&x.open(self.format, None)?, &x, None)
+        self.take_inputs(&x.open(&self.format, Expected::default())?, &x, None)
     }
 
     /// Inputs, and their labels or targets. `y` may be the name of a column or an array in the file of `x`.
     /// Columns that hold the answers are never among the inputs.
     pub fn examples(&mut self, x: &Path, y: &Path) -> Result<(Array, Array)> {
         let (x, mut answers) = (Source::find(x), Source::find(y));
-        let contents = x.open(self.format, None)?;
+        let contents = x.open(&self.format, Expected::default())?;
         // A column `target` must not lose to Cargo's folder of that name.
         let is_column = y.is_dir() && contents.table().is_some_and(|table| table.has_columns(&y.to_string_lossy()));
         if is_column || !answers.path.exists() && contents.has_part_like(&y.to_string_lossy()) {
@@ -80,15 +96,21 @@ impl<'a> Reader<'a> {
             let inputs = self.take_inputs(&contents, &x, None)?;
             let index = contents.table().and_then(Table::index);
             drop(contents);
-            let contents = answers.open(self.format, Some(inputs.rows()))?;
-            let y = paired(&inputs, index, contents.take(&answers, Wanted::Answers, self.format)?, contents.table())?;
+            let expected = Expected { rows: Some(inputs.rows()), names: !inputs.pictures().is_empty() };
+            let contents = answers.open(&self.format, expected)?;
+            if let Some(table) = contents.table().filter(|_| expected.names)
+                && let Some(y) = answers_by_name(&inputs, table, answers.key.as_deref())?
+            {
+                return Ok((inputs, y));
+            }
+            let y = paired(&inputs, index, contents.take(&answers, Wanted::Answers, &self.format)?, contents.table())?;
             return Ok((inputs, y));
         }
         if contents.table().is_some() && answers.key.is_none() {
             let name = answers.name();
             refuse!("{name} holds both the inputs and the answers; name the answers' column, as in {name}:COLUMN");
         }
-        let y = contents.take(&answers, Wanted::Answers, self.format)?;
+        let y = contents.take(&answers, Wanted::Answers, &self.format)?;
         Ok((self.take_inputs(&contents, &x, answers.key.as_deref())?, y))
     }
 
@@ -101,13 +123,30 @@ impl<'a> Reader<'a> {
     }
 
     fn take_inputs(&mut self, contents: &Contents, x: &Source, answers: Option<&str>) -> Result<Array> {
-        let mut array = contents.take(x, Wanted::Inputs { like: &self.columns, answers }, self.format)?;
+        let mut array = match contents.table() {
+            Some(table) => self.table_inputs(table, x.key.as_deref(), answers)?,
+            None => contents.take(x, Wanted::Inputs { like: &self.columns, answers }, &self.format)?,
+        };
         array.require_numbers("only labels may be words")?;
         array.channels = array.channels.or(self.format.channels());
         if self.columns.is_empty() {
             self.columns = array.columns().to_vec();
         }
         Ok(array)
+    }
+
+    fn table_inputs(&mut self, table: &Table, key: Option<&str>, answers: Option<&str>) -> Result<Array> {
+        if self.assumes_header {
+            table.check_assumed_header(&self.columns)?;
+        }
+        let wanted = Wanted::Inputs { like: &self.columns, answers };
+        let certified = self.certified.as_ref().filter(|_| key.is_none());
+        let columns = match certified.map(|numbers| table.columns_numbered(numbers)).transpose()?.flatten() {
+            Some(columns) => columns,
+            None => table.chosen(key, wanted)?,
+        };
+        self.picked = key.and_then(|_| table.numbers_of(&columns));
+        table.array(&columns, wanted)
     }
 }
 
@@ -135,13 +174,13 @@ impl Source {
         fs::canonicalize(&self.path).unwrap_or_else(|_| self.path.clone())
     }
 
-    fn open(&self, format: &FormatArgs, rows: Option<usize>) -> Result<Contents> {
+    fn open(&self, format: &FormatArgs, expected: Expected) -> Result<Contents> {
         let name = self.name();
         if self.path.is_dir() {
             return Folder::list(&self.path).map(Contents::Folder);
         }
         let bytes = bytes::read(&self.path, &name, |start| Format::of(start, &name).map(drop))?;
-        Contents::decode(bytes, &name, format, rows)
+        Contents::decode(bytes, &name, format, expected)
     }
 }
 
@@ -179,14 +218,13 @@ impl Format {
 }
 
 impl Contents {
-    /// `rows` are expected, which tells a header of one word from a label.
-    pub(super) fn decode(bytes: Vec<u8>, name: &str, format: &FormatArgs, rows: Option<usize>) -> Result<Self> {
+    pub(super) fn decode(bytes: Vec<u8>, name: &str, format: &FormatArgs, expected: Expected) -> Result<Self> {
         Ok(match Format::of(&bytes, name)? {
             Format::Npy => Self::Npy(bytes),
             Format::Idx(element) => Self::Idx(bytes, element),
             Format::Npz => Self::Archive(bytes),
             Format::Tensors => Self::Tensors(bytes),
-            Format::Text => Self::Table(Table::parse(&bytes::text(&bytes), name, format, rows)?),
+            Format::Text => Self::Table(Table::parse(&bytes::text(&bytes), name, format, expected)?),
         })
     }
 

@@ -9,7 +9,7 @@ use proptest::test_runner::RngSeed;
 
 use super::picture::Picture;
 use super::reader::Contents;
-use super::table::Wanted;
+use super::table::{Expected, Wanted};
 use super::{FormatArgs, Labels, bytes};
 use crate::certificate_file::CertificateFile;
 use crate::error::is_bad_input;
@@ -25,7 +25,7 @@ type Parser = fn(&[u8]) -> Result<()>;
 
 fn array(file: &[u8], key: Option<&str>) -> Result<()> {
     let format = FormatArgs::default();
-    let contents = Contents::decode(bytes::gunzip(file.to_vec(), "f")?, "f", &format, Some(4))?;
+    let contents = Contents::decode(bytes::gunzip(file.to_vec(), "f")?, "f", &format, Expected::rows(4))?;
     let found = contents.part("f", key, Wanted::Answers, &format)?;
     assert_eq!(found.values.len(), found.shape.iter().product::<usize>());
     assert!(found.values.iter().all(|value| value.is_finite()));

@@ -18,8 +18,8 @@ pub fn inputs(mut array: Array, shape: &Shape, divisor: f64) -> Result<Inputs> {
         (array.values, array.shape[1]) = (planes.flat_map(|grey| grey.repeat(3)).collect(), 3);
     }
     let (name, each) = (&array.name, array.shape.get(1..).unwrap_or_default());
-    let is_rows = each == [shape.values()] || array.shape.len() == 1 && shape.values() == 1;
-    let (first, last) = (fits(each, shape), each.split_last() == Some((&shape.channels, &shape.spatial)));
+    let is_rows = is_rows(&array, shape);
+    let (first, last) = (fits(each, shape), fits_last(each, shape));
     let order_matters = shape.channels > 1 && shape.sites() > 1;
     let channels = match array.channels {
         _ if !order_matters && (first || last || is_rows) => Channels::First,
@@ -138,6 +138,25 @@ impl Targets {
 /// Whether `each` is `(C, *sites)`, or `sites` alone with one channel.
 fn fits(each: &[usize], shape: &Shape) -> bool {
     each.split_first() == Some((&shape.channels, &shape.spatial)) || shape.channels == 1 && each == shape.spatial
+}
+
+/// Whether `each` is `(*sites, C)`.
+fn fits_last(each: &[usize], shape: &Shape) -> bool {
+    each.split_last() == Some((&shape.channels, &shape.spatial))
+}
+
+fn is_rows(array: &Array, shape: &Shape) -> bool {
+    array.shape.get(1..) == Some(&[shape.values()]) || array.shape.len() == 1 && shape.values() == 1
+}
+
+/// Whether `array` can be inputs of this `shape` with its channels in that place.
+pub fn fits_with(array: &Array, shape: &Shape, channels: Channels) -> bool {
+    let each = array.shape.get(1..).unwrap_or_default();
+    is_rows(array, shape)
+        || match channels {
+            Channels::First => fits(each, shape),
+            Channels::Last => fits_last(each, shape),
+        }
 }
 
 fn with_rows(rows: impl std::fmt::Display, shape: &Shape) -> String {

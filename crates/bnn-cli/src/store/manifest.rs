@@ -119,7 +119,9 @@ impl Manifest {
 
     /// How the job of `wanted` differs from this stored one, apart from the tile side.
     pub fn differences(&self, wanted: &Self) -> Vec<String> {
-        let lines = |manifest: &Self| manifest.architecture.lines().map(|line| format!("`{}`", line.trim())).collect();
+        // The first line is the format's version, which follows from the layers and says less than they do.
+        let lines =
+            |manifest: &Self| manifest.architecture.lines().skip(1).map(|line| format!("`{}`", line.trim())).collect();
         let (stored_lines, wanted_lines): (Vec<_>, Vec<_>) = (lines(self), lines(wanted));
         let layers = stored_lines.into_iter().zip(wanted_lines).find(|(stored, wanted)| stored != wanted);
         let seed = |manifest: &Self| manifest.seed.map_or("none".into(), |seed| seed.to_string());

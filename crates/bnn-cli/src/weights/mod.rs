@@ -1,9 +1,11 @@
 //! One network's weights as a safetensors file, in PyTorch's layout.
 //!
-//! The tensors of the layer at place i of the list are `i.weight` and `i.bias`, as in a `torch.nn.Sequential`. They
-//! hold the effective values, which multiply the inputs with no further scaling.
+//! A layer's tensors are `NAME.weight` and `NAME.bias`. One with no name is written under its place in the list, as in
+//! a `torch.nn.Sequential`. They hold the effective values, which multiply the inputs with no further scaling.
 
+mod matching;
 mod reading;
+mod warnings;
 
 use std::collections::HashMap;
 use std::io::{self, Write};
@@ -13,6 +15,7 @@ use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 
 pub use self::reading::read;
+pub use self::warnings::class_order_warning;
 
 /// The key of the file's metadata that holds the version of this layout.
 const VERSION_KEY: &str = "bnn_weights_version";
@@ -22,15 +25,15 @@ const VERSION: &str = "1";
 pub fn write(writer: &mut dyn Write, arch: &Architecture, parameters: &[f64]) -> io::Result<()> {
     let mut tensors: Vec<(String, Vec<usize>, Vec<u8>)> = Vec::new();
     for stage in arch.stages() {
-        let place = stage.layers().end - 1;
-        let shape = weight_shape(&arch.layers()[place], stage);
+        let name = written_name(arch, stage);
+        let shape = weight_shape(arch, stage);
         let per_channel = shape[1..].iter().product();
         let channels = || parameters[stage.parameters()].chunks_exact(stage.fan_in());
         let weights = channels().flat_map(|channel| &channel[..per_channel]);
-        tensors.push((format!("{place}.weight"), shape, scaled_bytes(weights, stage.weight_scale())));
+        tensors.push((format!("{name}.weight"), shape, scaled_bytes(weights, stage.weight_scale())));
         if per_channel < stage.fan_in() {
             let biases = scaled_bytes(channels().map(|channel| &channel[per_channel]), stage.block().bias_var().sqrt());
-            tensors.push((format!("{place}.bias"), vec![stage.channels()], biases));
+            tensors.push((format!("{name}.bias"), vec![stage.channels()], biases));
         }
     }
     let views = tensors
@@ -41,8 +44,21 @@ pub fn write(writer: &mut dyn Write, arch: &Architecture, parameters: &[f64]) ->
     writer.write_all(&safetensors::serialize(views, Some(metadata)).map_err(io::Error::other)?)
 }
 
+fn written_name(arch: &Architecture, stage: &Stage) -> String {
+    if let Some(name) = stage.name() {
+        return name.into();
+    }
+    let mut name = (stage.layers().end - 1).to_string();
+    // Another layer may have this number for its name.
+    while arch.stages().iter().any(|other| other.name() == Some(&name)) {
+        name.push('_');
+    }
+    name
+}
+
 /// `(out, in, *kernel)` for a `conv`, `(out, in, taps)` if its mask is no box, and `(out, in)` for a `dense`.
-fn weight_shape(layer: &Layer, stage: &Stage) -> Vec<usize> {
+fn weight_shape(arch: &Architecture, stage: &Stage) -> Vec<usize> {
+    let layer = &arch.layers()[stage.layers().end - 1];
     let (patches, outputs, inputs) = (stage.block().patches(), stage.channels(), stage.input_channels());
     match (layer, patches.grid().map(|grid| &grid.boxes[..])) {
         (Layer::Dense(_), _) => vec![outputs, inputs * patches.taps()],

@@ -1,31 +1,40 @@
-//! Matching the tensors of a `state_dict` to a network's stages.
+//! Reading the tensors of a `state_dict` into a network.
 
 use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
-use cnn_arch::Architecture;
+use cnn_arch::{Architecture, Stage};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 
-use super::{VERSION, VERSION_KEY, weight_shape};
-use crate::data::{Array, shape_text, tensor_array};
+use super::matching::{Module, matched};
+use super::warnings::{order_warning, padding_warning};
+use super::{VERSION, VERSION_KEY};
+use crate::data::{Array, tensor_array};
 use crate::error::{Blame, refuse};
 use crate::memory;
 
-/// The tensors `NAME.weight` and `NAME.bias`.
-struct Module {
-    /// With its final dot, if it has a name at all.
-    prefix: String,
-    weight: Array,
-    bias: Option<Array>,
+/// A network from a file.
+pub struct Loaded {
+    /// In the standard form of [`cnn_arch::Network`].
+    pub parameters: Vec<f64>,
+    /// The name of each stage's weight in the file.
+    pub tensors: Vec<String>,
+    /// The ways in which this may not be the network that was trained.
+    pub warnings: Vec<String>,
 }
 
-/// Reads a network into the standard form of [`cnn_arch::Network`].
-///
-/// A safetensors file keeps no order, so the modules go to the stages in the natural order of their names. If that
-/// does not fit, convolutions go first, as `features` must before `classifier`.
-pub fn read(path: &Path, arch: &Architecture) -> Result<Vec<f64>> {
+impl Loaded {
+    /// Which tensor went to which stage, with no full stop.
+    pub fn mapping(&self) -> String {
+        let of_stage = |(tensor, number): (&String, usize)| format!("stage {number} takes {tensor:?}");
+        self.tensors.iter().zip(1..).map(of_stage).collect::<Vec<_>>().join(", ")
+    }
+}
+
+/// Reads the weights of `arch` from the file of `--weights`.
+pub fn read(path: &Path, arch: &Architecture) -> Result<Loaded> {
     let place = format!("--weights {}", path.display());
     let metadata = fs::metadata(path).blame(format!("{place}: cannot open it"))?;
     if !metadata.is_file() {
@@ -33,14 +42,17 @@ pub fn read(path: &Path, arch: &Architecture) -> Result<Vec<f64>> {
     }
     // The file, and 16-bit values widened twice over.
     memory::require(9.0 * metadata.len() as f64, &format!("{place}: reading it"), "use a smaller network")?;
-    let mut modules = modules(&fs::read(path).blame(&place)?).blame(&place)?;
-    let by_name = standard_form(&modules, arch).blame(&place);
-    by_name.or_else(|error| {
-        modules.sort_by_key(|module| module.weight.shape.len() <= 2);
-        standard_form(&modules, arch).map_err(|_| error)
+    let modules = modules(&fs::read(path).blame(&place)?).blame(&place)?;
+    let modules = matched(&modules, arch).blame(&place)?;
+    let of_stage = |(module, stage): (&&Module, &Stage)| standard_form(module, stage);
+    Ok(Loaded {
+        parameters: modules.iter().zip(arch.stages()).flat_map(of_stage).collect(),
+        tensors: modules.iter().map(|module| module.tensor()).collect(),
+        warnings: order_warning(&modules, arch).into_iter().chain(padding_warning(arch)).collect(),
     })
 }
 
+/// In the natural order of their names, since the file keeps no order.
 fn modules(bytes: &[u8]) -> Result<Vec<Module>> {
     let unreadable = "not a whole safetensors file (save the state_dict with safetensors.torch.save_file)";
     let header = SafeTensors::read_metadata(bytes).blame(unreadable)?.1;
@@ -84,41 +96,12 @@ fn array(name: &str, view: &TensorView) -> Result<Array> {
     tensor_array(&format!("tensor {name:?}"), view)
 }
 
-fn standard_form(modules: &[Module], arch: &Architecture) -> Result<Vec<f64>> {
-    let (found, stages) = (modules.len(), arch.stages().len());
-    if found != stages {
-        let names = modules.iter().map(|module| format!("{}weight", module.prefix)).collect::<Vec<_>>();
-        let fault = if found < stages { "a tensor is missing" } else { "there is an extra tensor" };
-        refuse!("{fault}: the network has {stages} conv and dense stages, and the file has {found} weights, {names:?}");
+fn standard_form(Module { weight, bias, .. }: &Module, stage: &Stage) -> Vec<f64> {
+    let bias_scale = stage.block().bias_var().sqrt();
+    let mut parameters = Vec::with_capacity(stage.parameters().len());
+    for (channel, row) in weight.values.chunks_exact(weight.values.len() / stage.channels()).enumerate() {
+        parameters.extend(row.iter().map(|value| value / stage.weight_scale()));
+        parameters.extend(bias.iter().map(|bias| bias.values[channel] / bias_scale));
     }
-    let mut parameters = Vec::new();
-    for ((Module { prefix, weight, bias }, stage), number) in modules.iter().zip(arch.stages()).zip(1..) {
-        let check = |tensor: &Array, expected: &[usize]| -> Result<()> {
-            if tensor.shape != expected {
-                let (name, found, expected) = (&tensor.name, shape_text(&tensor.shape), shape_text(expected));
-                refuse!(
-                    "{name} has shape {found}, and stage {number} takes {expected}; tensors go to the stages in the \
-                     order of their names, so rename them or change the architecture"
-                );
-            }
-            Ok(())
-        };
-        check(weight, &weight_shape(&arch.layers()[stage.layers().end - 1], stage))?;
-        let bias_scale = stage.block().bias_var().sqrt();
-        match (bias, bias_scale > 0.0) {
-            (Some(bias), true) => check(bias, &[stage.channels()])?,
-            (Some(bias), false) => {
-                refuse!("{} is a bias, and stage {number} has none; give it a bias_var above 0", bias.name)
-            }
-            (None, true) => {
-                refuse!("tensor \"{prefix}bias\" is missing; for no bias, set stage {number}'s bias_var to 0")
-            }
-            (None, false) => {}
-        }
-        for (channel, row) in weight.values.chunks_exact(weight.values.len() / stage.channels()).enumerate() {
-            parameters.extend(row.iter().map(|value| value / stage.weight_scale()));
-            parameters.extend(bias.iter().map(|bias| bias.values[channel] / bias_scale));
-        }
-    }
-    Ok(parameters)
+    parameters
 }

@@ -150,7 +150,7 @@ fn a_damaged_newer_or_absurd_file_is_refused() {
     let huge = "input = { channels = 2, shape = [] }\nlayers = [{ type = 'dense', channels = 1000000 }, \
                 { type = 'dense', channels = 1000000 }, { type = 'dense', channels = 1 }]";
     for (pointer, value, word) in [
-        ("/version", json!(2), "newer bnn"),
+        ("/version", json!(3), "newer bnn"),
         ("/format", json!("other"), "not a certificate"),
         ("/architecture", json!("layers = 3"), "damaged"),
         ("/architecture", json!(huge), "memory"),

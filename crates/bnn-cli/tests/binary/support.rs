@@ -34,6 +34,14 @@ impl Scratch {
         array.finish().unwrap();
     }
 
+    /// Saves a PNG picture of one row of grey pixels, and makes its folder.
+    pub fn save_picture(&self, name: &str, pixels: &[u8]) {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        let encoder = png::Encoder::new(File::create(path).unwrap(), pixels.len() as u32, 1);
+        encoder.write_header().unwrap().write_image_data(pixels).unwrap();
+    }
+
     /// `bnn` with `args`, split at spaces.
     pub fn command(&self, args: &str) -> Command {
         let mut command = Command::new(BNN);

@@ -15,14 +15,14 @@ pub use self::needs::Job;
 pub use self::summary::{GuaranteeFields, terms};
 use super::bound::ConfidenceArgs;
 use super::posterior::check_classifier;
-use crate::certificate_file::CertificateFile;
+use crate::certificate_file::{CertificateFile, Preparation};
 use crate::data::Labels;
 use crate::error::{Blame, refuse};
 use crate::files::OutputFile;
 use crate::flags::{ArchArgs, InputArgs, positive_count, positive_number};
 use crate::outcome::Outcome;
 use crate::session::Session;
-use crate::weights;
+use crate::{notes, weights};
 
 const TRAINING: &str = "Training (sensitivity, optimized, and a learnt prior)";
 
@@ -154,9 +154,18 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
     if kernel.is_some() {
         request.settings = gp_settings(&arch, request.settings)?;
     }
-    request.start = args.weights.as_ref().map(|path| weights::read(path, &arch)).transpose()?;
+    let mut warnings = Vec::new();
+    if let Some(path) = &args.weights {
+        let start = weights::read(path, &arch)?;
+        notes::add(format!("--weights {}: {}", path.display(), start.mapping()));
+        request.start = Some(start.parameters);
+        warnings = start.warnings;
+    }
     let (mut reader, channels) = (args.input.reader(), arch.output().channels);
     let (x, y) = reader.examples(&args.x, &args.y)?;
+    warnings.extend(args.weights.as_ref().and_then(|_| weights::class_order_warning(&y)));
+    let reading = reader.reading(&x, arch.input());
+    let columns = x.columns().to_vec();
     let inputs = args.input.fit(x, &arch)?;
     let labels = Labels::from_array(&y, inputs.count(), channels)?;
     let examples = Examples::new(&arch, inputs, labels.classes.clone()).blame(args.x.display())?;
@@ -177,12 +186,12 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
     drop(examples);
     // Saved first, so that a failure on the test data does not cost the certificate.
     if let Some(out) = out {
-        CertificateFile::new(&arch, args.input.divide_by, reader.columns(), &labels, certified.certificate.clone())?
-            .write(&out)?;
+        let preparation = Preparation { divide_by: args.input.divide_by.unwrap_or(1.0), columns, reading };
+        CertificateFile::new(&arch, preparation, &labels, certified.certificate.clone())?.write(&out)?;
     }
     let errors = test.map(|test| certified.certificate.test(&arch, &test, kernel, &progress).blame("--x-test"));
     let unused_draws = args.draws.is_some() && certified.certificate.draws.is_none();
     let note = "--draws was not needed: this method computes its empirical error, with no Monte Carlo slack";
-    Ok(summary::outcome(&certified, labels.count(), errors.transpose()?)?
-        .with_warnings(unused_draws.then(|| note.into())))
+    warnings.extend(unused_draws.then(|| note.into()));
+    Ok(summary::outcome(&certified, labels.count(), errors.transpose()?)?.with_warnings(warnings))
 }

@@ -1,7 +1,6 @@
 //! Columns that name a table's rows, and so are no data.
 
-use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::collections::HashSet;
 
 use super::Table;
 
@@ -18,32 +17,19 @@ impl Table {
         let is_index = |&column: &usize| {
             let name = &self.names[column];
             let is_counter = COUNTERS.contains(&name.to_lowercase().as_str()) && self.numbers_rows(column);
-            is_counter || UNNAMED.contains(&name.as_str()) || name.starts_with("Unnamed: ")
+            is_counter || self.is_unnamed(column)
         };
         (0..self.names.len().saturating_sub(1)).take_while(is_index).filter(|&column| !self.is_blank(column)).collect()
+    }
+
+    /// Whether the header has over this column only what a program wrote for want of a name.
+    pub(super) fn is_unnamed(&self, column: usize) -> bool {
+        self.names.get(column).is_some_and(|name| UNNAMED.contains(&name.as_str()) || name.starts_with("Unnamed: "))
     }
 
     /// Each row's name in the first index.
     pub fn index(&self) -> Option<Vec<String>> {
         self.index_columns().first().map(|&column| self.spelt(column))
-    }
-
-    /// For each of `files`, the row that names it: by its path, its name, or its name without the extension.
-    pub fn rows_naming(&self, files: &[String]) -> Option<Vec<usize>> {
-        let forms: [fn(&Path) -> Option<&std::ffi::OsStr>; 3] =
-            [|path| Some(path.as_os_str()), Path::file_name, Path::file_stem];
-        // An index that pandas added counts rows, whatever the files are called.
-        let is_own = |&column: &usize| {
-            self.names.get(column).is_none_or(|name| !name.is_empty() && !name.starts_with("Unnamed: "))
-        };
-        forms.iter().find_map(|form| {
-            (0..self.width).filter(is_own).find_map(|column| {
-                let mut rows: HashMap<String, usize> = self.spelt(column).into_iter().zip(0..).collect();
-                let are_distinct = rows.len() == self.lines.len();
-                let row = |file: &String| rows.remove(form(Path::new(file))?.to_str()?);
-                files.iter().map(row).collect::<Option<_>>().filter(|_| are_distinct && self.width > 1)
-            })
-        })
     }
 
     /// Whether a column goes 0, 1, 2 or 1, 2, 3 and so on.

@@ -231,7 +231,11 @@ impl<'a> Top<'a> {
             Some(surplus) if surplus > 0 && (surplus as usize) < self.rows.len() => Some(surplus as usize - 1),
             _ => self.rows.iter().position(|row| row.filled() >= self.width),
         };
-        Ok(index.filter(|&index| (0..=index).all(|index| !self.recurs(index))))
+        let is_clear_of_data = |&index: &usize| (0..=index).all(|index| !self.recurs(index));
+        // A table of names and labels may list more files than there are.
+        let first_whole = || self.rows.iter().position(|row| self.width > 1 && row.filled() >= self.width);
+        Ok(index
+            .and_then(|index| Some(index).filter(is_clear_of_data).or_else(|| first_whole().filter(is_clear_of_data))))
     }
 
     /// The first row after the header that is not words alone.

@@ -1,7 +1,9 @@
 //! Tables of text, as people and their programs save them.
 
+mod certified;
 mod index;
 mod layout;
+mod names;
 mod number;
 mod records;
 mod select;
@@ -12,6 +14,7 @@ mod tests;
 use anyhow::Result;
 
 use self::layout::Layout;
+pub use self::names::{NameColumn, Sign};
 use self::number::Numbers;
 pub use self::number::is_missing;
 use self::records::{Kind, Record, Records};
@@ -27,6 +30,21 @@ const BYTES_PER_WORD: f64 = 96.0;
 /// What a spreadsheet calls a last row that is no example.
 const TOTALS: [&str; 7] = ["all", "total", "totals", "grand total", "sum", "mean", "average"];
 
+/// What the other files of a command say of a table.
+#[derive(Clone, Copy, Default)]
+pub struct Expected {
+    /// The count of its rows, which tells a header of one word from a label.
+    pub rows: Option<usize>,
+    /// Whether it may name files, so that `0003` must be kept as it is spelt.
+    pub names: bool,
+}
+
+impl Expected {
+    pub fn rows(rows: usize) -> Self {
+        Self { rows: Some(rows), names: false }
+    }
+}
+
 /// Every cell of a table's data. Rows are whole, but a cell is checked only when its column is asked for.
 pub struct Table {
     name: String,
@@ -39,15 +57,16 @@ pub struct Table {
     values: Vec<f64>,
     /// Those cells, with their places in `values`, in order. Empty ones are left out.
     texts: Vec<(usize, Box<str>)>,
+    /// Every cell as it is spelt, row-major, if names were [`Expected`].
+    spellings: Option<Vec<Box<str>>>,
 }
 
 impl Table {
-    /// `expected_rows` help to tell a header from data.
-    pub fn parse(text: &str, name: &str, format: &FormatArgs, expected_rows: Option<usize>) -> Result<Self> {
+    pub fn parse(text: &str, name: &str, format: &FormatArgs, expected: Expected) -> Result<Self> {
         let separator = separator::find(text, name, format);
         let records = Records::new(text, separator);
         let Layout { start, width, names, is_numeric, skipped } =
-            Layout::find(&records, separator, format.header, expected_rows).blame(name)?;
+            Layout::find(&records, separator, format.header, expected.rows).blame(name)?;
         if let [first, ..] = skipped[..] {
             let lines = if let [_, .., last] = skipped[..] {
                 format!("lines {first} to {last}")
@@ -57,11 +76,20 @@ impl Table {
             notes::add(format!("{name}: the text on {lines} is left out, as a title or units"));
         }
         let rows = (text.bytes().filter(|&byte| byte == b'\n').count() + 1).min(text.len() / width + 1);
-        let row_bytes = is_numeric.iter().map(|&is| if is { BYTES_PER_NUMBER } else { BYTES_PER_WORD }).sum::<f64>();
+        let cell_bytes =
+            |&is_number: &bool| if is_number && !expected.names { BYTES_PER_NUMBER } else { BYTES_PER_WORD };
+        let row_bytes = is_numeric.iter().map(cell_bytes).sum::<f64>();
         memory::require(rows as f64 * row_bytes, &format!("{name}: reading it"), "save fewer rows, or a .npy file")?;
 
-        let mut table =
-            Self { name: name.into(), width, names, lines: Vec::new(), values: Vec::new(), texts: Vec::new() };
+        let mut table = Self {
+            name: name.into(),
+            width,
+            names,
+            lines: Vec::new(),
+            values: Vec::new(),
+            texts: Vec::new(),
+            spellings: expected.names.then(Vec::new),
+        };
         let mut numbers = Numbers::new(format.decimal);
         let has_header = !table.names.is_empty();
         let (mut empty_row, mut is_noted) = (None, false);
@@ -117,6 +145,9 @@ impl Table {
                 self.texts.push((self.values.len(), cell.as_ref().into()));
             }
             self.values.push(value.unwrap_or(f64::NAN));
+        }
+        if let Some(spellings) = &mut self.spellings {
+            spellings.extend(record.cells[..width].iter().map(|cell| cell.as_ref().into()));
         }
         self.lines.push(line);
         Ok(())

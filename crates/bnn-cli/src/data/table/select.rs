@@ -27,6 +27,11 @@ pub enum Wanted<'a> {
 impl Table {
     /// The columns that `key` lists, or all that hold data.
     pub fn select(&self, key: Option<&str>, wanted: Wanted) -> Result<Array> {
+        self.array(&self.chosen(key, wanted)?, wanted)
+    }
+
+    /// The places of those columns.
+    pub fn chosen(&self, key: Option<&str>, wanted: Wanted) -> Result<Vec<usize>> {
         let mut columns = self.columns(key)?;
         if let Wanted::Inputs { like, answers } = wanted {
             if answers.is_some() {
@@ -44,6 +49,11 @@ impl Table {
                 ));
             }
         }
+        Ok(columns)
+    }
+
+    /// The cells of these columns.
+    pub fn array(&self, columns: &[usize], wanted: Wanted) -> Result<Array> {
         let rows = self.lines.len();
         let array = match columns[..] {
             [] => refuse!("{}: no column is left to read; the table has {}", self.name, self.width),
@@ -144,6 +154,9 @@ impl Table {
     /// `columns` in the order of the names `like`, so that a table with its columns moved is not misread.
     fn matched(&self, columns: Vec<usize>, like: &[String]) -> Result<Vec<usize>> {
         let name = &self.name;
+        if self.names.is_empty() && like.len() > 1 && like.len() == columns.len() {
+            notes::add(format!("{name}: it has no header, so its columns are taken to be {}", listed(like)));
+        }
         if like.is_empty() || self.names.is_empty() || columns.iter().map(|&j| &self.names[j]).eq(like) {
             return Ok(columns);
         }
@@ -191,7 +204,7 @@ impl Table {
     }
 
     /// A few words among numbers are mistakes, and not classes.
-    fn holds_words(&self, column: usize) -> bool {
+    pub(super) fn holds_words(&self, column: usize) -> bool {
         let is_word = |&row: &usize| {
             let text = self.text(row, column);
             !is_missing(text) && !number::looks_like(text)

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::Parser;
 
-use super::Wanted;
+use super::{Expected, Wanted};
 use crate::data::reader::Contents;
 use crate::data::{Array, FormatArgs};
 
@@ -19,7 +19,8 @@ struct Flags {
 
 fn read(file: impl AsRef<[u8]>, key: Option<&str>, wanted: Wanted, flags: &str, rows: Option<usize>) -> Result<Array> {
     let format = Flags::parse_from(["bnn"].into_iter().chain(flags.split_whitespace())).format;
-    Contents::decode(file.as_ref().to_vec(), "t.csv", &format, rows)?.part("t.csv", key, wanted, &format)
+    Contents::decode(file.as_ref().to_vec(), "t.csv", &format, Expected { rows, names: false })?
+        .part("t.csv", key, wanted, &format)
 }
 
 fn numbers(file: &str, flags: &str) -> Vec<f64> {

@@ -1,0 +1,48 @@
+//! Finding a certificate's inputs in a new table, where names do not settle it.
+
+use anyhow::Result;
+
+use super::{Table, number};
+use crate::data::array::listed;
+use crate::data::reading::ColumnNumbers;
+use crate::error::refuse;
+use crate::notes;
+
+impl Table {
+    /// What finds these `columns` again, if they have no names.
+    pub fn numbers_of(&self, columns: &[usize]) -> Option<ColumnNumbers> {
+        let taken = columns.iter().map(|column| column + 1).collect();
+        self.names.is_empty().then_some(ColumnNumbers { taken, out_of: self.width })
+    }
+
+    /// The columns that were certified, if this table is as wide as that one. `None` leaves it to be read whole.
+    pub fn columns_numbered(&self, ColumnNumbers { taken, out_of }: &ColumnNumbers) -> Result<Option<Vec<usize>>> {
+        let name = &self.name;
+        if self.width == *out_of {
+            notes::add(format!("{name}: its columns {taken:?} are taken, as those of the certified table were"));
+            return Ok(Some(taken.iter().map(|number| number - 1).collect()));
+        }
+        if !taken.is_sorted() {
+            refuse!(
+                "{name} has {} columns, and the certified inputs were columns {taken:?} of {out_of}, so their order \
+                 here cannot be told; list them, as in {name}:COLUMN,COLUMN",
+                self.width
+            );
+        }
+        Ok(None)
+    }
+
+    /// Refuses to lose a first row of data to a header that only the certified table, with these `columns`, had.
+    pub fn check_assumed_header(&self, columns: &[String]) -> Result<()> {
+        let has_certified_names = !columns.is_empty() && columns.iter().all(|column| self.names.contains(column));
+        if !has_certified_names && self.names.iter().any(|name| number::looks_like(name)) {
+            refuse!(
+                "{}: the certificate was made with --header yes, and here the first row, {}, may be data; pass --header \
+                 yes or --header no",
+                self.name,
+                listed(&self.names)
+            );
+        }
+        Ok(())
+    }
+}
