@@ -125,6 +125,17 @@ impl CertificateFile {
         Reader::like_certified(flags, &self.columns, &self.reading)
     }
 
+    /// For inputs that may be read otherwise than the certified ones were, since version 1 could not say how.
+    pub fn channels_warning(&self, array: &Array, arch: &Architecture) -> Option<String> {
+        (self.version == 1 && self.reading.leaves_channels_open(array, arch.input())).then(|| {
+            format!(
+                "{} is read with its channels first, and a certificate of version 1 does not say where they were. If \
+                 it was made with --channels-last, pass that here too; --channels-first ends this warning",
+                array.name
+            )
+        })
+    }
+
     /// Inputs from [`Self::reader`], shaped and scaled as the certified ones were.
     pub fn fit(&self, mut array: Array, arch: &Architecture) -> Result<Inputs> {
         self.reading.settle_channels(&mut array, arch.input());

@@ -50,6 +50,7 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
     let (file, arch) = CertificateFile::read(&args.certificate)?;
     let x = file.reader(&args.format).inputs(&args.x)?;
     let files = x.pictures().to_vec();
+    let warning = file.channels_warning(&x, &arch);
     let inputs = file.fit(x, &arch)?;
     let (count, kernel) = (inputs.count(), file.prepare(&arch, (0, inputs.count()), session)?);
     let found = file
@@ -82,5 +83,5 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
         writeln!(text, "… and {} more; --out and --json give them all.", count - ROWS_SHOWN)?;
     }
     writeln!(text, "The bound is for the stochastic classifier, a fresh draw for each input. `bnn verify` checks it.")?;
-    Outcome::new(text, &fields)
+    Ok(Outcome::new(text, &fields)?.with_warnings(warning))
 }

@@ -51,10 +51,8 @@ pub fn answers_by_name(x: &Array, table: &Table, key: Option<&str>) -> Result<Op
     let paths: Vec<String> = x.pictures().iter().map(|file| root.join(file).display().to_string()).collect();
     let mut complete = Vec::new();
     let mut failed = Vec::new();
-    for mut names in table.name_columns(&answers, key.is_some()) {
-        if names.cells.iter().any(|cell| picture_names::has_extension(cell)) {
-            names.sign = Sign::Names;
-        }
+    let are_listed = key.is_some_and(|key| !key.starts_with('-'));
+    for names in table.name_columns(&answers, are_listed) {
         match picture_names::find(&paths, &names.cells) {
             Ok(found) => complete.push((names, found)),
             Err(lost) if names.sign >= Sign::Key || 2 * lost.named > paths.len() => failed.push((names, lost)),

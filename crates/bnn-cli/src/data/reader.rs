@@ -23,7 +23,7 @@ pub struct Reader {
     format: FormatArgs,
     /// The names of the first inputs' columns. Later tables of inputs are matched to them.
     columns: Vec<String>,
-    /// The columns that were picked from the last table of inputs, if it had no header.
+    /// The columns that were picked from the last table of inputs, if names do not find them again.
     picked: Option<ColumnNumbers>,
     /// The same for the inputs of a certificate.
     certified: Option<ColumnNumbers>,

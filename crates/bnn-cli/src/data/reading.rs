@@ -4,7 +4,7 @@ use cnn_arch::Shape;
 use serde::{Deserialize, Serialize};
 
 use super::format::{Decimal, Header, MOST_SIDE, Separator};
-use super::shaping::fits_with;
+use super::shaping::{fits_with, order_matters};
 use super::{Array, Channels, FormatArgs};
 use crate::notes;
 
@@ -27,7 +27,7 @@ pub struct Reading {
     pub(super) column_numbers: Option<ColumnNumbers>,
 }
 
-/// The columns that were picked from a table with no header, and so have no names to go by.
+/// The columns that were picked from a table in which they have no names of their own.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ColumnNumbers {
@@ -43,8 +43,7 @@ impl Reading {
         // Every field is named, so that a new flag cannot be forgotten here.
         let &FormatArgs { channels_last: _, channels_first: _, header, separator, decimal, resize } = flags;
         let only_last = fits_with(x, shape, Channels::Last) && !fits_with(x, shape, Channels::First);
-        let order_matters = shape.channels > 1 && shape.sites() > 1;
-        let channels = flags.channels().or((only_last && order_matters).then_some(Channels::Last));
+        let channels = flags.channels().or((only_last && order_matters(shape)).then_some(Channels::Last));
         Self { channels, header, separator, decimal, resize, column_numbers }
     }
 
@@ -82,6 +81,12 @@ impl Reading {
             ));
         }
         merged
+    }
+
+    /// Whether nothing says where the channels of `array` are, and it matters.
+    pub fn leaves_channels_open(&self, array: &Array, shape: &Shape) -> bool {
+        let fits_both = [Channels::First, Channels::Last].into_iter().all(|place| fits_with(array, shape, place));
+        self.channels.is_none() && array.channels.is_none() && fits_both && order_matters(shape)
     }
 
     /// Puts the channels of `array` where the certified ones were, unless a flag or its own shape says otherwise.

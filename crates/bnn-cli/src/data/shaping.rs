@@ -20,9 +20,8 @@ pub fn inputs(mut array: Array, shape: &Shape, divisor: f64) -> Result<Inputs> {
     let (name, each) = (&array.name, array.shape.get(1..).unwrap_or_default());
     let is_rows = is_rows(&array, shape);
     let (first, last) = (fits(each, shape), fits_last(each, shape));
-    let order_matters = shape.channels > 1 && shape.sites() > 1;
     let channels = match array.channels {
-        _ if !order_matters && (first || last || is_rows) => Channels::First,
+        _ if !order_matters(shape) && (first || last || is_rows) => Channels::First,
         Some(Channels::Last) if last || is_rows => Channels::Last,
         Some(Channels::First) if first || is_rows => Channels::First,
         None if first || is_rows => {
@@ -147,6 +146,11 @@ fn fits_last(each: &[usize], shape: &Shape) -> bool {
 
 fn is_rows(array: &Array, shape: &Shape) -> bool {
     array.shape.get(1..) == Some(&[shape.values()]) || array.shape.len() == 1 && shape.values() == 1
+}
+
+/// Whether the place of the channels changes the order of an input's values.
+pub fn order_matters(shape: &Shape) -> bool {
+    shape.channels > 1 && shape.sites() > 1
 }
 
 /// Whether `array` can be inputs of this `shape` with its channels in that place.

@@ -54,6 +54,7 @@ fn names_are_matched_however_they_are_spelt() {
     ] {
         assert_ages(files, &shuffled("image", names), "y.csv:age");
         assert_ages(files, &shuffled("image", names), "y.csv");
+        assert_ages(files, &shuffled("scan", names), "y.csv:age");
     }
     assert_ages(PLAIN, &shuffled("", PLAIN), "y.csv");
     assert_ages(PLAIN, shuffled("", PLAIN).split_once('\n').unwrap().1, "y.csv:2");
@@ -68,7 +69,7 @@ fn a_counter_or_the_answers_are_not_taken_for_names() {
     for table in [
         "age\n10\n20\n30\n40\n",
         ",age\n0,10\n1,20\n2,30\n3,40\n",
-        "age,mass,sex\n10,31,f\n20,62,m\n30,75,f\n40,70,m\n",
+        "age,image_width,sex\n10,31,f\n20,62,m\n30,75,f\n40,70,m\n",
     ] {
         assert_ages(PLAIN, table, "y.csv:age");
     }
@@ -80,6 +81,9 @@ fn names_that_do_not_fit_are_refused() {
     for (files, table, words) in [
         (PLAIN, shuffled("image", ["im1.png", "im2.png", "im3.png", "im5.png"]), ["3 of the 4", "im4.png"]),
         (PLAIN, shuffled("image", ["im1.png", "im2.png", "im2.png", "im4.png"]), ["twice", "line 5"]),
+        (PLAIN, shuffled("scan", ["9.0072E+16"; 4]), ["seems to hold names", "9.0072E+16"]),
+        (PLAIN, "age,image_id\n30,7\n10,7\n40,8\n20,8\n".into(), ["seems to hold names", "image_id"]),
+        (PLAIN, shuffled("image", PLAIN).replace("30", "about 30"), ["line 2", "about 30"]),
         (PLAIN, shuffled("who", ["w", "x", "y", "z"]), ["column 1 (\"who\")", "im1.png"]),
         (PLAIN, shuffled("subject", ["1", "2", "3", "4"]), ["seems to hold names", "remove that column"]),
         (PLAIN, shuffled("image", ["test/im1.png", "test/im2.png", "train/im3.png", "test/im4.png"]), ["3 of", "im3"]),

@@ -66,7 +66,9 @@ fn the_place_of_the_channels_is_kept() {
     let scratch = with_examples();
     let plain = certify(&scratch, "--x first.npy --y y.npy");
     assert_eq!((&plain["version"], plain.get("reading")), (&json!(1), None));
-    assert_ne!(numbers(&scratch.json("predict c.json --x last.npy")["mean_predicted"]), labels());
+    let confused = scratch.json("predict c.json --x last.npy");
+    assert_ne!(numbers(&confused["mean_predicted"]), labels());
+    assert!(confused["warnings"][0].as_str().unwrap().contains("--channels-last"));
 
     let file = certify(&scratch, "--x last.npy --y y.npy --channels-last");
     assert_eq!((&file["version"], &file["reading"]), (&json!(2), &json!({"channels": "last"})));
@@ -125,6 +127,18 @@ fn a_stated_header_is_kept_but_never_takes_a_row_of_data() {
     assert_predicts(&scratch, "--x years.csv");
     scratch.assert_refused("predict c.json --x bare.csv", &["bare.csv", "--header no"]);
     assert_predicts(&scratch, "--x bare.csv --header no");
+}
+
+#[test]
+fn columns_are_found_again_though_they_look_like_an_index_or_share_a_name() {
+    let scratch = with_examples();
+    let row = |([_, b, c, d], id): ([f64; 4], usize)| format!("{id},{b},{c},{d}\n");
+    let rows: String = inputs().into_iter().zip(0..).map(row).collect();
+    for (header, key) in [("id,b,c,d", "id,c,b,d"), ("a,b,b,d", "1,3,2,4")] {
+        scratch.write("named.csv", format!("{header}\n{rows}"));
+        certify(&scratch, &format!("--x named.csv:{key} --y y.npy"));
+        assert_eq!(scratch.json("verify c.json --x named.csv --y y.npy")["valid"], true);
+    }
 }
 
 #[test]

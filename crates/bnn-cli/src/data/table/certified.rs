@@ -1,5 +1,7 @@
 //! Finding a certificate's inputs in a new table, where names do not settle it.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 
 use super::{Table, number};
@@ -9,10 +11,13 @@ use crate::error::refuse;
 use crate::notes;
 
 impl Table {
-    /// What finds these `columns` again, if they have no names.
+    /// What finds these `columns` again, if their names do not.
     pub fn numbers_of(&self, columns: &[usize]) -> Option<ColumnNumbers> {
+        let mut counts: HashMap<&str, usize> = HashMap::new();
+        self.names.iter().for_each(|name| *counts.entry(name).or_default() += 1);
         let taken = columns.iter().map(|column| column + 1).collect();
-        self.names.is_empty().then_some(ColumnNumbers { taken, out_of: self.width })
+        let is_shared = |&column: &usize| counts[self.names[column].as_str()] > 1;
+        (self.names.is_empty() || columns.iter().any(is_shared)).then_some(ColumnNumbers { taken, out_of: self.width })
     }
 
     /// The columns that were certified, if this table is as wide as that one. `None` leaves it to be read whole.

@@ -8,6 +8,7 @@ use super::number::{self, is_missing, looks_like};
 use super::records::{Kind, Record, Records};
 use super::separator::{later, sample};
 use crate::data::format::{Header, Separator};
+use crate::data::picture_names::has_extension;
 
 /// What a column of labels is often called. Alone at the top of a column of words, it is no label.
 const LABEL_NAMES: [&str; 9] = ["label", "labels", "class", "classes", "target", "category", "y", "x", "0"];
@@ -99,10 +100,12 @@ impl<'a> Top<'a> {
         self.rows[index + 1..].iter().map(move |row| row.cell(column))
     }
 
-    /// Whether a word of this row comes again in its column, as a label does and a name does not.
-    fn recurs(&self, index: usize) -> bool {
-        let again = |(j, cell): (usize, &str)| !cell.is_empty() && self.below(index, j).any(|other| other == cell);
-        (0..self.width).filter(|&j| !self.is_numeric[j]).map(|j| (j, self.rows[index].cell(j))).any(again)
+    /// Whether a word of this row is no heading: it comes again in its column, as a label does, or it names a picture.
+    fn has_data_word(&self, index: usize) -> bool {
+        let is_data = |(j, cell): (usize, &str)| {
+            has_extension(cell) || !cell.is_empty() && self.below(index, j).any(|other| other == cell)
+        };
+        (0..self.width).filter(|&j| !self.is_numeric[j]).map(|j| (j, self.rows[index].cell(j))).any(is_data)
     }
 
     /// Whether the first column below this row could be an index: words or whole numbers, all different.
@@ -131,7 +134,7 @@ impl<'a> Top<'a> {
         row.numbers() == 0
             && (indices..self.width).all(|j| !self.is_used[j] || !row.cell(j).is_empty())
             && (has_index || (0..self.width).any(|j| self.is_numeric[j] && is_name(row.cell(j))))
-            && !self.recurs(index)
+            && !self.has_data_word(index)
     }
 
     fn is_data(&self, index: usize) -> bool {
@@ -159,7 +162,7 @@ impl<'a> Top<'a> {
             if self.numbers_the_columns(index)? {
                 return Ok(Some(index));
             }
-            if self.is_data(index) || self.recurs(index) {
+            if self.is_data(index) || self.has_data_word(index) {
                 break;
             }
         }
@@ -171,7 +174,11 @@ impl<'a> Top<'a> {
         let row = &self.rows[index];
         let numbered: Vec<usize> = (0..self.width).filter(|&j| looks_like(row.cell(j))).collect();
         let counts_from = |first: u64| numbered.iter().zip(first..).all(|(&j, n)| row.cell(j) == n.to_string());
-        if numbered.is_empty() || row.filled() != self.width || index + 1 == self.rows.len() || self.recurs(index) {
+        if numbered.is_empty()
+            || row.filled() != self.width
+            || index + 1 == self.rows.len()
+            || self.has_data_word(index)
+        {
             return Ok(false);
         }
         let is_named =
@@ -231,7 +238,7 @@ impl<'a> Top<'a> {
             Some(surplus) if surplus > 0 && (surplus as usize) < self.rows.len() => Some(surplus as usize - 1),
             _ => self.rows.iter().position(|row| row.filled() >= self.width),
         };
-        let is_clear_of_data = |&index: &usize| (0..=index).all(|index| !self.recurs(index));
+        let is_clear_of_data = |&index: &usize| (0..=index).all(|index| !self.has_data_word(index));
         // A table of names and labels may list more files than there are.
         let first_whole = || self.rows.iter().position(|row| self.width > 1 && row.filled() >= self.width);
         Ok(index
@@ -253,7 +260,7 @@ impl<'a> Top<'a> {
     fn start_without_header(&self, is_stated: bool) -> Result<usize, String> {
         let is_title = |&index: &usize| {
             let row = &self.rows[index];
-            row.filled() < self.width && row.numbers() == 0 && !is_missing(row.cell(0)) && !self.recurs(index)
+            row.filled() < self.width && row.numbers() == 0 && !is_missing(row.cell(0)) && !self.has_data_word(index)
         };
         let start = (0..self.rows.len() - 1).take_while(is_title).count();
         let last = start.checked_sub(1).map(|index| &self.rows[index]);

@@ -3,15 +3,14 @@
 use std::collections::HashSet;
 
 use super::Table;
+use crate::data::picture_names::has_extension;
 
-/// Parts of the headings that people put over the names of files.
-const NAME_PARTS: [&str; 7] = ["file", "path", "image", "img", "picture", "photo", "name"];
-/// The same, as whole words only.
-const NAME_WORDS: [&str; 4] = ["id", "ids", "uid", "uuid"];
+/// What people put over the names of files, alone or together.
+const NAME_WORDS: [&str; 9] = ["file", "path", "image", "img", "picture", "photo", "name", "uuid", "id"];
 /// Headings under which 0, 1, 2 in order only count the rows.
 const ROW_COUNTERS: [&str; 5] = ["index", "row", "row.names", "rowname", "level_0"];
-/// A whole number of this many digits is an identifier sooner than a measurement.
-const LONG_NUMBER_DIGITS: usize = 9;
+/// A whole number of this size is more often an identifier than a measurement.
+const LONG_NUMBER: f64 = 1e8;
 
 /// What a column shows of holding names, before it is compared with any file. The least comes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,9 +19,9 @@ pub enum Sign {
     Counter,
     /// Nothing: it may be a measurement.
     Nothing,
-    /// Whole numbers that differ, in the first column or in a row index.
+    /// Whole numbers that differ, in the first column or under a heading such as `scan_id`.
     Key,
-    /// Words that differ, numbers with leading zeros or many digits, or a heading such as `file`.
+    /// Names of pictures, words that differ, numbers with leading zeros or many digits, or a heading such as `file`.
     Names,
 }
 
@@ -71,21 +70,33 @@ impl Table {
         if ROW_COUNTERS.contains(&heading.as_str()) && self.counts_plainly(column, cells[0]) {
             return Sign::Counter;
         }
+        if is_name_heading(&heading) && !is_answer || cells.iter().any(|cell| has_extension(cell)) {
+            return Sign::Names;
+        }
+        let values = || (0..cells.len()).map(|row| self.value(row, column));
+        let are_whole = values().all(|value| value.fract() == 0.0);
+        let are_long = are_whole && values().any(|value| value >= LONG_NUMBER);
+        let is_leading = column == 0 || self.is_unnamed(column) || self.index_columns().last() == Some(&(column - 1));
         // A few rows may be listed twice, which is a fault to report and no sign of a measurement.
         let differ = 2 * cells.iter().collect::<HashSet<_>>().len() > cells.len();
-        let is_digits = |cell: &&str| !cell.is_empty() && cell.bytes().all(|byte| byte.is_ascii_digit());
-        let is_code = |cell: &&str| {
-            is_digits(cell) && (cell.len() >= LONG_NUMBER_DIGITS || cell.len() > 1 && cell.starts_with('0'))
-        };
-        let has_heading = NAME_PARTS.iter().any(|part| heading.contains(part))
-            || heading.split(|c: char| !c.is_alphabetic()).any(|word| NAME_WORDS.contains(&word));
-        let is_leading = column == 0 || self.is_unnamed(column) || self.index_columns().last() == Some(&(column - 1));
-        if differ && (has_heading && !is_answer || self.holds_words(column) || cells.iter().any(is_code)) {
+        let has_zeros = cells.iter().any(|cell| matches!(cell.as_bytes(), [b'0', b'0'..=b'9', ..]));
+        // A spreadsheet rounds long numbers, so that they no longer differ.
+        if differ && (self.holds_words(column) || has_zeros || are_long) || are_long && is_leading {
             Sign::Names
-        } else if differ && is_leading && !is_answer && cells.iter().all(is_digits) {
+        } else if differ
+            && are_whole
+            && !is_answer
+            && (is_leading || NAME_WORDS.iter().any(|word| heading.ends_with(word)))
+        {
             Sign::Key
         } else {
             Sign::Nothing
         }
     }
+}
+
+/// Whether a heading is made of [`NAME_WORDS`] alone, as `filename` and `image_id` are and `image_width` is not.
+fn is_name_heading(heading: &str) -> bool {
+    let rest = NAME_WORDS.iter().fold(heading.to_owned(), |rest, word| rest.replace(word, ""));
+    rest != heading && !rest.trim_end_matches('s').contains(char::is_alphabetic)
 }

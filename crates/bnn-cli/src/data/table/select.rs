@@ -32,10 +32,11 @@ impl Table {
 
     /// The places of those columns.
     pub fn chosen(&self, key: Option<&str>, wanted: Wanted) -> Result<Vec<usize>> {
-        let mut columns = self.columns(key)?;
+        let earlier = if let Wanted::Inputs { like, .. } = wanted { like } else { &[] };
+        let mut columns = self.columns(key, earlier)?;
         if let Wanted::Inputs { like, answers } = wanted {
             if answers.is_some() {
-                let answers: HashSet<usize> = self.columns(answers)?.into_iter().collect();
+                let answers: HashSet<usize> = self.columns(answers, &[])?.into_iter().collect();
                 columns.retain(|column| !answers.contains(column));
             }
             columns = self.matched(columns, like)?;
@@ -82,10 +83,12 @@ impl Table {
         self.listed_by(key).is_ok()
     }
 
-    fn columns(&self, key: Option<&str>) -> Result<Vec<usize>> {
+    /// A column that `earlier` inputs had is data, even if it looks like an index here.
+    fn columns(&self, key: Option<&str>, earlier: &[String]) -> Result<Vec<usize>> {
         let (mut chosen, dropped) = key.map_or(Ok(Default::default()), |key| self.listed_by(key))?;
         if chosen.is_empty() {
-            let index = self.index_columns();
+            let mut index = self.index_columns();
+            index.retain(|&column| !earlier.contains(&self.names[column]));
             for &column in &index {
                 notes::add(format!("{}: {} is left out, as a row index", self.name, self.column_text(column)));
             }
