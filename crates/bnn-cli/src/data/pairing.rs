@@ -1,6 +1,7 @@
 //! Checking that inputs and answers from two files are about the same examples, row by row.
 
 use std::collections::HashSet;
+use std::fs;
 use std::path::{self, Path};
 
 use anyhow::Result;
@@ -76,8 +77,29 @@ pub fn answers_by_name(x: &Array, table: &Table, key: Option<&str>) -> Result<Op
         refuse!("{file}: {} and {} both name the pictures, in different rows; remove one", names.title, other.title);
     }
     answers.retain(|column| complete.iter().all(|(names, _)| names.column != *column));
+    if found.in_other_folders {
+        check_not_others(&paths, file, names, found)?;
+    }
     note_match(x, file, names, found);
     in_rows(&table.array(&answers, Wanted::Answers)?, &found.rows).map(Some)
+}
+
+/// Refuses the table of another folder whose pictures have the same names, such as that of `train` for `test`.
+fn check_not_others(paths: &[String], file: &str, names: &NameColumn, found: &Found) -> Result<()> {
+    for (path, &row) in paths.iter().zip(&found.rows) {
+        let cell = names.cells[row].replace('\\', "/");
+        let beside_table = Path::new(file).parent().unwrap_or(Path::new("")).join(&cell);
+        let Some(named) = [beside_table, cell.into()].into_iter().find(|named| named.is_file()) else { continue };
+        if fs::read(&named).blame(named.display())? != fs::read(path).blame(path)? {
+            refuse!(
+                "{file}: {} has {}, which is another picture than {path}; give the table of these pictures, or if \
+                 the answers hold for both, take the folders off its names",
+                names.title,
+                quoted(names.cells[row])
+            );
+        }
+    }
+    Ok(())
 }
 
 fn note_match(x: &Array, file: &str, names: &NameColumn, found: &Found) {

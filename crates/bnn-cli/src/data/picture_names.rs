@@ -41,7 +41,7 @@ pub struct Found {
     /// The cell of each picture.
     pub rows: Vec<usize>,
     pub spelling: Spelling,
-    /// Whether the cells have folders, and none is the one that holds its picture.
+    /// Whether the cells have more folders than were compared.
     pub in_other_folders: bool,
 }
 
@@ -68,7 +68,7 @@ pub fn find(pictures: &[String], cells: &[&str]) -> Result<Found, Lost> {
     for spelling in Spelling::ALL {
         match rows_of(&pictures, &cells, |path| spelling.key(path, count)) {
             Ok(rows) => {
-                let in_other_folders = count == 1 && rows.iter().any(|&row| cells[row].len() > 1);
+                let in_other_folders = rows.iter().any(|&row| cells[row].len() > count);
                 return Ok(Found { rows, spelling, in_other_folders });
             }
             Err(lost) if lost.named > nearest.named => nearest = lost,

@@ -45,7 +45,7 @@ pub fn padding_warning(arch: &Architecture) -> Option<String> {
         format!(
             "in {}, \"same\" or \"circular\" pads unevenly or by less than half the window, as TensorFlow does. \
              PyTorch's padding=N pads both sides by N, so weights that were trained with it read shifted cells here; \
-             for those, write padding = N in the architecture",
+             if that padding was zeros, write padding = N in the architecture",
             off_centre.join(", ")
         )
     })

@@ -111,3 +111,13 @@ fn labels_from_another_folder_must_be_of_the_same_pictures() {
     }
     scratch.assert_refused(&format!("{POSTERIOR} --labels --y sorted"), &["im2.png", "cat/im4.png"]);
 }
+
+#[test]
+fn the_table_of_another_folder_with_the_same_names_is_refused() {
+    let names = PLAIN.map(|file| format!("train/{file}"));
+    let scratch = with_pictures(PLAIN, &shuffled("image", names.each_ref().map(String::as_str)));
+    scratch.save_picture("train/im1.png", &[255, 0, 0, 0]);
+    scratch.text(&format!("{POSTERIOR} --y y.csv:age"));
+    scratch.save_picture("train/im2.png", &[9; 4]);
+    scratch.assert_refused(&format!("{POSTERIOR} --y y.csv:age"), &["train/im2.png", "another picture"]);
+}
