@@ -11,6 +11,9 @@ use crate::error::BadInput;
 pub fn explain(error: KernelError) -> anyhow::Error {
     let message = match error {
         KernelError::Inputs(_) => format!("--x: {error}"),
+        KernelError::OutOfRange("f32") => {
+            format!("{error} (--divide-by scales the inputs, and --precision f64 has a wider range)")
+        }
         KernelError::OutOfRange(_) => format!("{error} (--divide-by scales the inputs)"),
         KernelError::TooFewDraws(_) => format!("--draws: {error}"),
         KernelError::SimdUnavailable(_) => format!("--simd: {error}"),

@@ -14,8 +14,11 @@ pub enum KernelError {
     /// The processor lacks the instructions asked for.
     #[error("this processor does not have {0}; the best it has is {best}", best = SimdLevel::best())]
     SimdUnavailable(SimdLevel),
-    /// The numbers left the range of the floating-point type.
-    #[error("the kernel is outside the range of {0}; rescale the inputs or the weight variances to be nearer 1")]
+    /// The numbers left the range of the floating-point type, at any layer.
+    #[error(
+        "the kernel underflows or overflows the range of {0}; rescale the inputs, or choose weight variances that keep \
+         the variance near 1 from layer to layer, as 2 does for ReLU"
+    )]
     OutOfRange(&'static str),
     /// A variance needs at least two draws.
     #[error("a simulation needs at least 2 draws, got {0}")]

@@ -7,6 +7,7 @@ use faer::Mat;
 
 use crate::plain::Plain;
 use crate::tiles::Counter;
+use crate::underflow::underflows;
 use crate::{KernelError, KernelOptions, Precision, SimdLevel, TileSource, Tiling, assemble, tuned};
 
 /// A tile should take some seconds on one core: long enough to be worth a file, short enough to lose.
@@ -15,6 +16,8 @@ const TILE_WORK: f64 = 2e10;
 const TILE_ROWS: usize = 2048;
 /// Ten times what one quadrature aims for, since later stages may enlarge its error.
 const QUADRATURE_ERROR: f64 = 1e-9;
+/// The layers may shrink the least square that is accepted of the inputs by this factor.
+const SHRINKAGE: f64 = 1e-3;
 
 /// Which code computes a kernel.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -179,7 +182,7 @@ impl Kernel {
     /// The tiling depends only on the network, the path and the numbers of inputs.
     ///
     /// # Errors
-    /// If the inputs do not fit the network.
+    /// If the inputs do not fit the network, or their variances underflow on the way through it.
     pub fn tiles<'a>(&'a self, rows: &'a Inputs, columns: Option<&'a Inputs>) -> Result<KernelTiles<'a>, KernelError> {
         [rows].into_iter().chain(columns).try_for_each(|inputs| self.check_inputs(inputs))?;
         let tiling =
@@ -190,7 +193,7 @@ impl Kernel {
     /// The symmetric kernel of the inputs.
     ///
     /// # Errors
-    /// If the inputs do not fit, the numbers overflow, or the monitor cancels.
+    /// If the inputs do not fit, the numbers overflow or underflow, or the monitor cancels.
     pub fn matrix(&self, inputs: &Inputs, monitor: &dyn Monitor) -> Result<KernelMatrix, KernelError> {
         assemble(&self.tiles(inputs, None)?, monitor)
     }
@@ -198,7 +201,7 @@ impl Kernel {
     /// The kernel between two sets of inputs.
     ///
     /// # Errors
-    /// If the inputs do not fit, the numbers overflow, or the monitor cancels.
+    /// If the inputs do not fit, the numbers overflow or underflow, or the monitor cancels.
     pub fn cross(&self, rows: &Inputs, columns: &Inputs, monitor: &dyn Monitor) -> Result<KernelMatrix, KernelError> {
         assemble(&self.tiles(rows, Some(columns))?, monitor)
     }
@@ -206,7 +209,7 @@ impl Kernel {
     /// The diagonal of [`Kernel::matrix`], without the rest.
     ///
     /// # Errors
-    /// If the inputs do not fit, the numbers overflow, or the monitor cancels.
+    /// If the inputs do not fit, the numbers overflow or underflow, or the monitor cancels.
     pub fn diagonal(&self, inputs: &Inputs, monitor: &dyn Monitor) -> Result<Vec<f64>, KernelError> {
         self.check_inputs(inputs)?;
         let variances = self.engine.variances(inputs, &Counter::new(monitor, "variances", inputs.count() as u64))?;
@@ -224,7 +227,8 @@ impl Kernel {
         let largest = inputs.values().iter().fold(0.0_f64, |largest, value| largest.max(value.abs()));
         let (low, high) = self.range();
         // Squares that underflow would pass for inputs that are zero.
-        if largest != 0.0 && !(low.sqrt()..1e-4 * high.sqrt()).contains(&largest) {
+        let has_squares = largest == 0.0 || (low.sqrt()..1e-4 * high.sqrt()).contains(&largest);
+        if !has_squares || underflows(&self.arch, inputs, SHRINKAGE * low) {
             return Err(KernelError::OutOfRange(self.precision.name()));
         }
         Ok(())
@@ -234,7 +238,7 @@ impl Kernel {
         // `total_cmp` puts a NaN above every size.
         let largest = values.map(|value| value.abs()).max_by(f64::total_cmp).unwrap_or(0.0);
         let (low, high) = self.range();
-        if largest == 0.0 || (1e-3 * low..=high).contains(&largest) {
+        if largest == 0.0 || (SHRINKAGE * low..=high).contains(&largest) {
             Ok(())
         } else {
             Err(KernelError::OutOfRange(self.precision.name()))

@@ -7,6 +7,7 @@ mod plain;
 mod simulate;
 mod tiles;
 mod tuned;
+mod underflow;
 
 // So that this crate can be the only dependency.
 pub use cnn_arch;

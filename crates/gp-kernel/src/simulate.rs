@@ -7,6 +7,12 @@ use rayon::prelude::*;
 
 use crate::KernelError;
 use crate::tiles::Counter;
+use crate::underflow::underflows;
+
+/// A stage's channels are drawn from a factor of its kernel, and smaller variances have no accurate one.
+const LEAST_VARIANCE: f64 = 1e-290;
+/// The least number whose square is still accurate.
+const LEAST_SQUARED: f64 = 1e-145;
 
 /// Two ways to draw from the same law.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -125,7 +131,22 @@ impl Sampler<'_> {
     }
 }
 
-/// Sums of the first four powers of each entry's distance from a pilot draw, which keeps them from cancelling.
+/// One draw to measure the others from. It keeps their powers from cancelling, and from underflowing.
+struct Pilot {
+    kernel: Mat<f64>,
+    /// A power of two near its largest entry, and at most 1.
+    unit: f64,
+}
+
+impl Pilot {
+    fn new(kernel: Mat<f64>) -> Self {
+        let largest = kernel.norm_max();
+        let unit = if largest > 0.0 { largest.clamp(LEAST_SQUARED, 1.0).log2().round().exp2() } else { 1.0 };
+        Self { kernel, unit }
+    }
+}
+
+/// Sums of the first four powers of each entry's distance from the pilot, in the pilot's unit.
 #[derive(Default)]
 struct Tally {
     powers: Vec<[f64; 4]>,
@@ -134,13 +155,14 @@ struct Tally {
 }
 
 impl Tally {
-    fn add_kernel(&mut self, kernel: &Mat<f64>, pilot: &Mat<f64>, keep: bool) {
+    fn add_kernel(&mut self, kernel: &Mat<f64>, pilot: &Pilot, keep: bool) {
         let size = kernel.nrows();
+        let per_unit = pilot.unit.recip();
         self.powers.resize(size * size, [0.0; 4]);
         for (column, powers) in self.powers.chunks_exact_mut(size).enumerate() {
             let values = kernel.col_as_slice(column);
-            for ((sums, value), centre) in powers.iter_mut().zip(values).zip(pilot.col_as_slice(column)) {
-                let d = value - centre;
+            for ((sums, value), centre) in powers.iter_mut().zip(values).zip(pilot.kernel.col_as_slice(column)) {
+                let d = (value - centre) * per_unit;
                 *sums = [sums[0] + d, sums[1] + d * d, sums[2] + d * d * d, sums[3] + d * d * d * d];
             }
             if keep {
@@ -156,15 +178,17 @@ impl Tally {
         self.outputs.extend(other.outputs);
     }
 
-    fn finish(self, pilot: &Mat<f64>, draws: usize) -> Simulation {
-        let (size, n) = (pilot.nrows(), draws as f64);
+    fn finish(self, pilot: &Pilot, draws: usize) -> Simulation {
+        let (size, n) = (pilot.kernel.nrows(), draws as f64);
+        let unit = pilot.unit;
         let table = |pick: usize| {
             Mat::from_fn(size, size, |i, j| {
                 let [m1, m2, m3, m4] = self.powers[j * size + i].map(|sum| sum / n);
                 let variance = (m2 - m1 * m1).max(0.0) * n / (n - 1.0);
                 let fourth = m4 - 4.0 * m1 * m3 + 6.0 * m1 * m1 * m2 - 3.0 * m1.powi(4);
                 let spread = (fourth - variance * variance * (n - 3.0) / (n - 1.0)).max(0.0);
-                [pilot[(i, j)] + m1, (variance / n).sqrt(), variance, (spread / n).sqrt()][pick]
+                let mean = pilot.kernel[(i, j)] + unit * m1;
+                [mean, unit * (variance / n).sqrt(), unit * unit * variance, unit * unit * (spread / n).sqrt()][pick]
             })
         };
         let [mean, mean_std_error, variance, variance_std_error] = std::array::from_fn(table);
@@ -175,7 +199,7 @@ impl Tally {
 /// Draws finite networks from the prior.
 ///
 /// # Errors
-/// If the inputs do not fit, there are fewer than 2 draws, the numbers overflow, or the monitor cancels.
+/// If the inputs do not fit, there are fewer than 2 draws, the numbers overflow or underflow, or the monitor cancels.
 pub fn simulate(
     arch: &Architecture,
     inputs: &Inputs,
@@ -185,6 +209,9 @@ pub fn simulate(
     inputs.check_fit(arch)?;
     if options.draws < 2 {
         return Err(KernelError::TooFewDraws(options.draws));
+    }
+    if underflows(arch, inputs, LEAST_VARIANCE) {
+        return Err(KernelError::OutOfRange("f64"));
     }
     let batch = Batch::new(arch, inputs);
     let first_factor = if options.space == Space::Kernel { narrowed(batch.features()) } else { Mat::zeros(0, 0) };
@@ -198,7 +225,7 @@ pub fn simulate(
         normals: Vec::new(),
         features: Vec::new(),
     };
-    let pilot = linalg::gram(sampler().draw(&mut stream(options.seed, "simulation pilot", 0)).as_ref());
+    let pilot = Pilot::new(linalg::gram(sampler().draw(&mut stream(options.seed, "simulation pilot", 0)).as_ref()));
     let counter = Counter::new(monitor, "simulating", options.draws as u64);
     let chunk_len = (options.draws / 64).clamp(1, 512);
     let run_chunk = |chunk: usize| -> Result<Tally, KernelError> {
@@ -229,5 +256,11 @@ pub fn simulate(
     if !total.powers.as_flattened().iter().all(|sum| sum.is_finite()) {
         return Err(KernelError::OutOfRange("f64"));
     }
-    Ok(total.finish(&pilot, options.draws))
+    let simulation = total.finish(&pilot, options.draws);
+    // The variance takes the entries' squares, and its error their fourth powers in the pilot's unit.
+    let largest = simulation.mean.norm_max();
+    if largest > 0.0 && largest.min((largest / pilot.unit).powi(2)) < LEAST_SQUARED {
+        return Err(KernelError::OutOfRange("f64"));
+    }
+    Ok(simulation)
 }

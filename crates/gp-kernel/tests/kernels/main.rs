@@ -3,3 +3,4 @@
 mod finite;
 mod paths;
 mod random;
+mod underflow;
