@@ -10,6 +10,8 @@ use cnn_arch::linalg::{self, Cholesky};
 use cnn_arch::support::{Stream, fill_normal};
 use faer::{Mat, MatMut, MatRef};
 
+use crate::gp::pivot_resolution;
+
 pub(crate) fn converted<A: Real, B: Real>(matrix: MatRef<A>) -> Mat<B> {
     Mat::from_fn(matrix.nrows(), matrix.ncols(), |i, j| B::from_f64(matrix[(i, j)].to_f64()))
 }
@@ -45,7 +47,7 @@ impl<'a, T: Real> Collapsed<'a, T> {
         T::matmul_lower(gram.as_mut(), false, short, short.transpose(), T::ONE);
         let mut system: Mat<f64> = converted(gram.as_ref());
         (0..size).for_each(|i| system[(i, i)] += noise_var);
-        let rounding: Vec<f64> = (0..size).map(|i| 16.0 * size as f64 * f64::EPSILON * system[(i, i)]).collect();
+        let rounding: Vec<f64> = (0..size).map(|i| pivot_resolution(size) * system[(i, i)]).collect();
         let stands_out = |root: &Cholesky| (0..size).all(|i| root.lower()[(i, i)].powi(2) > rounding[i]);
         let (root, empty) = (Cholesky::new(system).filter(stands_out)?, Mat::zeros(0, 0));
         let mut fit = Self { features, noise_var, root, residuals: empty.clone(), weights: empty, log_likelihood: 0.0 };

@@ -5,10 +5,9 @@ use std::f64::consts::TAU;
 use cnn_arch::linalg::{self, Cholesky};
 use faer::{Mat, MatRef};
 
-use crate::{
-    Gaussian, Score,
-    error::{PosteriorError, check_count, check_finite},
-};
+use crate::error::{PosteriorError, check_count, check_finite};
+use crate::rounding::Solve;
+use crate::{Gaussian, Rounding, Score};
 
 /// The most jitter tried, as a share of the largest variance. Rounding, even in single precision, needs less.
 const JITTER_LIMIT: f64 = 1e-2;
@@ -23,6 +22,8 @@ pub struct GpPosterior {
     /// L⁻¹y, for A = LLᵀ.
     whitened: Mat<f64>,
     targets: Mat<f64>,
+    /// √Aᵢᵢ.
+    deviations: Vec<f64>,
     noise_var: f64,
     jitter: f64,
 }
@@ -60,7 +61,8 @@ impl GpPosterior {
         let (factor, jitter) = factorise(kernel, noise.variance())?;
         let mut whitened = targets.to_owned();
         factor.solve_lower(whitened.as_mut());
-        Ok(Self { factor, whitened, targets: targets.to_owned(), noise_var: noise.variance(), jitter })
+        let deviations = (0..kernel.nrows()).map(|i| (kernel[(i, i)] + noise.variance() + jitter).sqrt()).collect();
+        Ok(Self { factor, whitened, targets: targets.to_owned(), deviations, noise_var: noise.variance(), jitter })
     }
 
     /// What had to be added to the noise variance to factorise the kernel: 0 unless rounding swamped the noise.
@@ -92,6 +94,31 @@ impl GpPosterior {
         let explained = projected.col_iter().map(|column| column.squared_norm_l2());
         let variance = diagonal.iter().zip(explained).map(|(prior, explained)| (prior - explained).max(0.0)).collect();
         Ok(Prediction { mean, variance })
+    }
+
+    /// Whether rounding has spoilt the log evidence, or the `prediction` that [`Self::predict`] made from `cross` and
+    /// `diagonal`. `kernel_error` is any error of the kernel's entries beyond double precision, as a share of √(Kᵢᵢ Kⱼⱼ).
+    ///
+    /// # Errors
+    /// If the sizes disagree.
+    pub fn rounding(
+        &self,
+        cross: MatRef<'_, f64>,
+        diagonal: &[f64],
+        prediction: &Prediction,
+        kernel_error: f64,
+    ) -> Result<Rounding, PosteriorError> {
+        check_count("rows in the cross kernel", self.whitened.nrows(), cross.nrows())?;
+        check_count("test variances", cross.ncols(), diagonal.len())?;
+        check_count("predicted variances", cross.ncols(), prediction.variance.len())?;
+        let solve = Solve {
+            factor: &self.factor,
+            targets: self.targets.as_ref(),
+            deviations: &self.deviations,
+            noise_var: self.noise_var + self.jitter,
+            log_evidence: self.log_evidence(),
+        };
+        Ok(solve.rounding(cross, diagonal, prediction, kernel_error))
     }
 
     /// Leaves out each example in turn, with all its `sites`, for the price of one triangular inverse.
@@ -142,12 +169,16 @@ pub(crate) fn check_data(kernel: MatRef<'_, f64>, targets: MatRef<'_, f64>) -> R
     Ok(())
 }
 
+/// A pivot this small a share of its diagonal entry is rounding noise, whatever its sign.
+pub(crate) fn pivot_resolution(size: usize) -> f64 {
+    16.0 * size as f64 * f64::EPSILON
+}
+
 /// Factorises K + (`noise` + jitter)·Id, with no jitter if that works and otherwise the least of a tenfold ladder.
 fn factorise(kernel: MatRef<'_, f64>, noise: f64) -> Result<(Cholesky, f64), PosteriorError> {
     let size = kernel.nrows();
     let scale = (0..size).map(|i| kernel[(i, i)]).fold(noise, f64::max);
-    // A pivot this small a share of its diagonal entry is rounding noise, whatever its sign.
-    let resolution = 16.0 * size as f64 * f64::EPSILON;
+    let resolution = pivot_resolution(size);
     let mut jitter = 0.0;
     loop {
         let variance = |i: usize| kernel[(i, i)] + noise + jitter;

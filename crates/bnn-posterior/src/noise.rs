@@ -6,10 +6,11 @@ use cnn_arch::linalg;
 use faer::MatRef;
 
 use crate::PosteriorError;
-use crate::gp::check_data;
+use crate::gp::{check_data, pivot_resolution};
 
-/// The least noise on offer, as a share of the prior's mean variance.
-const LEAST_SHARE: f64 = 1e-8;
+/// Noise of this share of the least eigenvalue is as good as none: less changes the log evidence by about this much
+/// for each target.
+const NEGLIGIBLE_SHARE: f64 = 1e-8;
 /// The most, when the scale is free as well. With the scale fixed, the targets bound the noise themselves.
 const MOST_SHARE: f64 = 1e2;
 /// The points tried in each pass. The first pass is fine enough to see every peak, as none is narrow in ln V.
@@ -28,6 +29,8 @@ pub struct NoiseFit {
     pub log_evidence: f64,
     /// Set if the evidence has no peak inside the range that was searched.
     pub edge: Option<NoiseEdge>,
+    /// Whether the kernel's own error, and not a noise of nearly 0, sets the lower end of that range.
+    is_floored: bool,
 }
 
 /// An end of the range of noise variances.
@@ -43,7 +46,12 @@ impl NoiseFit {
     /// A sentence for the user, if the optimum is at an edge.
     pub fn warning(&self) -> Option<String> {
         let (end, meaning) = match self.edge? {
-            NoiseEdge::Least => ("least", "the targets look free of noise, so the variances may be too small"),
+            NoiseEdge::Least if self.is_floored => (
+                "least",
+                "the targets look free of noise, but less would be lost in the kernel's rounding or sampling error, so \
+                 the variances may be too large and the evidence too low",
+            ),
+            NoiseEdge::Least => ("least", "the targets look free of noise, and the posterior passes through them"),
             NoiseEdge::Most => ("most", "the kernel explains almost nothing of the targets"),
         };
         Some(format!("the evidence is greatest at the {end} noise variance tried, {:.2e}: {meaning}", self.noise_var))
@@ -80,6 +88,8 @@ struct Spectrum {
     /// The targets' square along each eigenvector, averaged over the channels.
     powers: Vec<f64>,
     channels: f64,
+    /// The least eigenvalue that a factorisation is sure to resolve.
+    resolution: f64,
 }
 
 impl Spectrum {
@@ -88,7 +98,9 @@ impl Spectrum {
         let (eigenvalues, vectors) =
             linalg::symmetric_eigen(kernel).ok_or(PosteriorError::NotFinite("the kernel's spectrum"))?;
         let (rotated, channels) = (linalg::product(vectors.transpose(), targets), targets.ncols() as f64);
+        let largest_variance = kernel.diagonal().column_vector().norm_max();
         Ok(Self {
+            resolution: 2.0 * pivot_resolution(kernel.nrows()) * largest_variance,
             eigenvalues,
             powers: rotated.row_iter().map(|row| row.squared_norm_l2() / channels).collect(),
             channels,
@@ -112,9 +124,11 @@ impl Spectrum {
     }
 
     fn maximise(&self, most: f64, gain: impl Fn(f64) -> f64) -> Result<NoiseFit, PosteriorError> {
-        let reference = if self.mean_variance() > 0.0 { self.mean_variance() } else { most };
+        let lowest = self.eigenvalues[0];
+        let resolution = if self.resolution > 0.0 { self.resolution } else { NEGLIGIBLE_SHARE * most };
         // A sampled kernel has negative eigenvalues, and the evidence a false pole at each.
-        let least = (LEAST_SHARE * reference).max(-4.0 * self.eigenvalues[0]);
+        let floor = (resolution - lowest).max(-4.0 * lowest);
+        let least = floor.max(NEGLIGIBLE_SHARE * lowest);
         if !(least > 0.0 && least < most && most.is_finite()) {
             return Err(PosteriorError::Setting(
                 "no noise variance can be chosen, as the kernel is 0 or indefinite or the targets are huge; give one"
@@ -138,6 +152,7 @@ impl Spectrum {
             output_scale: gain.sqrt(),
             log_evidence: self.log_evidence(noise, gain),
             edge,
+            is_floored: least == floor,
         })
     }
 }

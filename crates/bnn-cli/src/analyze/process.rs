@@ -1,7 +1,7 @@
 //! The infinite-width posterior on the study's split, shared by classification and regression.
 
 use anyhow::Result;
-use bnn_posterior::{Gaussian, GpPosterior, Prediction, best_scale_and_noise};
+use bnn_posterior::{Gaussian, GpPosterior, Prediction, Rounding, best_scale_and_noise};
 use faer::{MatRef, Scale};
 use serde::Serialize;
 
@@ -17,13 +17,15 @@ pub struct Fit {
     pub noise_at_edge: bool,
     pub jitter: f64,
     pub log_evidence: f64,
+    #[serde(skip)]
+    rounding: Rounding,
 }
 
 impl Fit {
     pub fn warnings(&self) -> Vec<String> {
         let warning =
             format!("a jitter of {} was added to the noise variance to factorise the kernel", short(self.jitter));
-        (self.jitter > 0.0).then_some(warning).into_iter().collect()
+        (self.jitter > 0.0).then_some(warning).into_iter().chain(self.rounding.warning()).collect()
     }
 }
 
@@ -38,7 +40,11 @@ pub fn predict(study: &Study, targets: MatRef<'_, f64>) -> Result<(Fit, Predicti
 
     let posterior = GpPosterior::fit(train.as_ref(), (targets * Scale(1.0 / scale)).as_ref(), Gaussian::new(noise)?)?;
     let cross = study.block(study.train(), study.test());
-    let mut prediction = posterior.predict(cross.as_ref(), &study.variances(study.test()))?;
+    let variances = study.variances(study.test());
+    let mut prediction = posterior.predict(cross.as_ref(), &variances)?;
+    let mut rounding = posterior.rounding(cross.as_ref(), &variances, &prediction, 0.0)?;
+    rounding.mean *= scale;
+    rounding.variance *= scale * scale;
     prediction.mean *= Scale(scale);
     prediction.variance.iter_mut().for_each(|variance| *variance *= scale * scale);
     let fit = Fit {
@@ -47,6 +53,7 @@ pub fn predict(study: &Study, targets: MatRef<'_, f64>) -> Result<(Fit, Predicti
         noise_at_edge: best.edge.is_some(),
         jitter: scale * scale * posterior.jitter(),
         log_evidence: posterior.log_evidence() - (targets.nrows() * targets.ncols()) as f64 * scale.ln(),
+        rounding,
     };
     Ok((fit, prediction))
 }

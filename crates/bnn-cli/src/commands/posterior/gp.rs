@@ -1,7 +1,9 @@
 //! `--method gp`: the infinite-width network, conditioned exactly.
 
 use anyhow::Result;
-use bnn_posterior::{Gaussian, GpPosterior, IterativeOptions, OutputLayout, best_noise_var, best_scale_and_noise};
+use bnn_posterior::{
+    Gaussian, GpPosterior, IterativeOptions, OutputLayout, Rounding, best_noise_var, best_scale_and_noise,
+};
 use cnn_arch::{Architecture, Inputs};
 use faer::Mat;
 use gp_kernel::{Kernel, KernelOptions, Precision, TileSource, Tiling, assemble};
@@ -9,7 +11,7 @@ use indicatif::HumanBytes;
 
 use super::findings::Findings;
 use super::task::Task;
-use super::{Args, iterative};
+use super::{Args, iterative, target_size};
 use crate::error::{Blame, refuse};
 use crate::kernels::explain;
 use crate::memory;
@@ -106,12 +108,18 @@ fn factorised(
 ) -> Result<Findings> {
     let mut kernel = assemble::<f64>(tiles, &prior.session.progress("training inputs")).map_err(explain)?.values;
     let targets = task.targets.as_ref();
+    let variances: Vec<f64> = kernel.diagonal().column_vector().iter().copied().collect();
+    let size_warnings = match args.gp.fit_scale {
+        true => target_size::between_channels(targets).into_iter().collect(),
+        false => target_size::against_prior(targets, &variances),
+    };
     let (noise, scale, noise_warning) = match given_noise {
         Some(noise) => (noise, 1.0, None),
         None => {
             let choose = if args.gp.fit_scale { best_scale_and_noise } else { best_noise_var };
             let fit = choose(kernel.as_ref(), targets).blame("cannot choose a --noise-var")?;
-            (Gaussian::new(fit.noise_var)?, fit.output_scale, fit.warning())
+            // Targets of the wrong size drive the noise to an edge, which then says nothing about them.
+            (Gaussian::new(fit.noise_var)?, fit.output_scale, fit.warning().filter(|_| size_warnings.is_empty()))
         }
     };
     let gain = scale * scale;
@@ -121,12 +129,15 @@ fn factorised(
 
     let layout = task.test_layout();
     let (mut found, batch) = (Findings::new(Vec::new()), (TEST_COLUMNS / layout.sites).max(1));
+    let kernel_error = prior.kernel.single_precision_error(&task.inputs) + prior.kernel.quadrature_error();
+    let mut rounding = Rounding::default();
     for first in (0..layout.examples).step_by(batch) {
         let tests = task.test_inputs.select(first..layout.examples.min(first + batch));
         let (mut cross, mut diagonal) = prior.towards(&task.inputs, &tests)?;
         cross *= faer::Scale(gain);
         diagonal.iter_mut().for_each(|variance| *variance *= gain);
         let prediction = posterior.predict(cross.as_ref(), &diagonal).blame(args.x_test.display())?;
+        rounding = rounding.max(posterior.rounding(cross.as_ref(), &diagonal, &prediction, kernel_error)?);
         let part = OutputLayout { examples: tests.count(), ..layout };
         found.mean.extend(part.to_array(|row, channel| prediction.mean[(row, channel)]));
         found.variance.extend(part.to_array(|row, _| prediction.variance[row]));
@@ -150,7 +161,9 @@ fn factorised(
         }
         Err(error) => found.warnings.push(format!("there are no leave-one-out figures: {error}")),
     }
-    let rounding_warning = prior.rounding_warning(&task.inputs, noise, gain)?;
+    let rounding_warning = prior.single_precision_warning(&task.inputs, &variances, noise, gain);
+    let rounding_warning = rounding_warning.or_else(|| rounding.warning());
+    found.warnings.extend(size_warnings);
     found.warnings.extend([noise_warning, jitter_warning(&posterior), rounding_warning].into_iter().flatten());
     Ok(found)
 }
@@ -198,21 +211,24 @@ impl<'a> Prior<'a> {
     }
 
     /// Says so if the noise is too small to hide the rounding of a kernel in single precision, times `gain`.
-    pub(super) fn rounding_warning(&self, inputs: &Inputs, noise: Gaussian, gain: f64) -> Result<Option<String>> {
-        if self.options.precision == Precision::F64 {
-            return Ok(None);
-        }
-        let variances = self.kernel.diagonal(inputs, &self.session.progress("training inputs")).blame("--x")?;
+    /// `variances` is the kernel's diagonal on `inputs`.
+    pub(super) fn single_precision_warning(
+        &self,
+        inputs: &Inputs,
+        variances: &[f64],
+        noise: Gaussian,
+        gain: f64,
+    ) -> Option<String> {
         let share = self.kernel.single_precision_error(inputs);
         // Independent errors of this share in the entries make a matrix of about this norm.
-        let rounding = gain * share * faer::ColRef::from_slice(&variances).norm_l2();
-        Ok((noise.variance() < 10.0 * rounding).then(|| {
+        let rounding = gain * share * faer::ColRef::from_slice(variances).norm_l2();
+        (noise.variance() < 10.0 * rounding).then(|| {
             format!(
                 "rounding in f32 may move the kernel's eigenvalues by {rounding:.1e}, which a noise variance of \
                  {:.1e} does not hide, and no error reported here includes that; check with --precision f64",
                 noise.variance()
             )
-        }))
+        })
     }
 
     fn warning(&self) -> Option<String> {

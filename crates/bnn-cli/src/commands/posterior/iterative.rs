@@ -4,12 +4,15 @@ use anyhow::Result;
 use bnn_posterior::{Convergence, Gaussian, IterativeGp, IterativeOptions, PosteriorError};
 use gp_kernel::TileSource;
 
-use super::Args;
 use super::findings::Findings;
 use super::gp::Prior;
 use super::task::Task;
+use super::{Args, target_size};
 use crate::error::{BadInput, Blame};
 use crate::kernels::explain;
+
+/// A bound on a mean's error is worth a warning above this share of the largest target.
+const LOOSE_BOUND: f64 = 0.01;
 
 /// Fits with a preconditioner of at most `spare` bytes, and predicts.
 pub fn run(
@@ -43,8 +46,11 @@ pub fn run(
     found.figure("residual", "relative residual", convergence.residual);
     found.count("iterations", convergence.iterations);
     found.count("preconditioner_rank", options.rank);
-    found.warnings.extend(shortfall(convergence, options));
-    found.warnings.extend(prior.rounding_warning(&task.inputs, noise, 1.0)?);
+    let variances = prior.kernel.diagonal(&task.inputs, &progress).blame("--x")?;
+    found.warnings.extend(target_size::against_prior(task.targets.as_ref(), &variances));
+    let loose = || loose_bound(prediction.error_bound.norm_max(), task.targets.norm_max());
+    found.warnings.extend(shortfall(convergence, options).or_else(loose));
+    found.warnings.extend(prior.single_precision_warning(&task.inputs, &variances, noise, 1.0));
     found.warnings.push(
         "the kernel does not fit in memory, so there is no variance, log evidence or leave-one-out figure".into(),
     );
@@ -58,6 +64,16 @@ fn blame(error: PosteriorError, flag: &str) -> anyhow::Error {
         PosteriorError::Cancelled(_) => error.into(),
         _ => BadInput(format!("{flag}: {error}")).into(),
     }
+}
+
+/// With little noise, a residual within the tolerance can still hide a large error.
+fn loose_bound(bound: f64, largest_target: f64) -> Option<String> {
+    (bound > LOOSE_BOUND * largest_target).then(|| {
+        format!(
+            "the noise variance is so small that rounding and the residual may have moved a mean by up to {bound:.1e}; \
+             raise --noise-var, or lower --tolerance"
+        )
+    })
 }
 
 fn shortfall(convergence: Convergence, options: IterativeOptions) -> Option<String> {

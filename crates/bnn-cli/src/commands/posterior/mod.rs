@@ -6,6 +6,7 @@ mod gp_flags;
 mod iterative;
 mod mean_field;
 mod sampled;
+mod target_size;
 mod task;
 
 use std::path::PathBuf;
