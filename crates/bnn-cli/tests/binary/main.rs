@@ -6,6 +6,7 @@ mod certificates;
 mod commands;
 mod deviations;
 mod formats;
+mod gp_warnings;
 mod idx;
 mod inference;
 mod outputs;

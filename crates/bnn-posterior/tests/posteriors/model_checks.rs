@@ -91,3 +91,41 @@ fn class_scores_are_those_worked_out_by_hand() {
         assert!(ClassScores::of(&row, 2, &[label]).is_err());
     }
 }
+
+/// With K = diag(1, ε) and targets (1, √ε), any noise lowers the evidence, which is −ln 2π − 1 − ½ ln ε without it.
+#[test]
+fn the_noise_search_goes_as_low_as_the_least_eigenvalue_calls_for() {
+    let least: f64 = 1e-12;
+    let kernel = faer::mat![[1.0, 0.0], [0.0, least]];
+    let targets = faer::mat![[1.0], [least.sqrt()]];
+    for choose in [best_noise_var, best_scale_and_noise] {
+        let best = choose(kernel.as_ref(), targets.as_ref()).unwrap();
+        assert!((best.log_evidence + TAU.ln() + 1.0 + 0.5 * least.ln()).abs() < 1e-6, "{best:?}");
+    }
+    let singular = best_noise_var(Mat::full(2, 2, 1.0).as_ref(), Mat::full(2, 1, 1.0).as_ref()).unwrap();
+    assert!(singular.warning().unwrap().contains("too large"), "{singular:?}");
+    assert_eq!(fit(Mat::full(2, 2, 1.0).as_ref(), Mat::full(2, 1, 1.0).as_ref(), singular.noise_var).jitter(), 0.0);
+}
+
+/// The kernel 1 + x·x′ is regression on a line, whose 2 × 2 normal equations lose nothing to rounding.
+#[test]
+fn a_mean_is_accurate_or_rounding_is_reported() {
+    let x: Vec<f64> = (0..20).map(|i| 0.37 * (f64::from(i) - 9.5)).collect();
+    let targets = Mat::from_fn(20, 1, |i, _| 100.0 * (3.0 * x[i]).exp().sin());
+    let kernel = Mat::from_fn(20, 20, |i, j| 1.0 + x[i] * x[j]);
+    let x_test = 5.0;
+    let cross = Mat::from_fn(20, 1, |i, _| 1.0 + x[i] * x_test);
+    let diagonal = [1.0 + x_test * x_test];
+    for (noise, is_spoilt) in [(1e-2, false), (1e-6, false), (1e-11, true)] {
+        let posterior = fit(kernel.as_ref(), targets.as_ref(), noise);
+        let found = posterior.predict(cross.as_ref(), &diagonal).unwrap();
+        let rounding = posterior.rounding(cross.as_ref(), &diagonal, &found, 0.0).unwrap();
+        let intercept = targets.sum() / (20.0 + noise);
+        let slope =
+            (0..20).map(|i| x[i] * targets[(i, 0)]).sum::<f64>() / (x.iter().map(|x| x * x).sum::<f64>() + noise);
+        let error = (found.mean[(0, 0)] - intercept - slope * x_test).abs();
+        assert_eq!(error > found.variance[0].sqrt(), is_spoilt, "{error} at noise {noise}");
+        assert_eq!(rounding.warning().is_some(), is_spoilt, "{rounding:?} at noise {noise}");
+        assert!(!is_spoilt || error < 4.0 * rounding.mean);
+    }
+}
