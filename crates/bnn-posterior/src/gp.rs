@@ -74,7 +74,12 @@ impl GpPosterior {
     /// The log density of all the targets under the prior, constants included.
     pub fn log_evidence(&self) -> f64 {
         let (rows, channels) = (self.whitened.nrows() as f64, self.whitened.ncols() as f64);
-        -0.5 * (self.whitened.squared_norm_l2() + channels * (self.factor.log_det() + rows * TAU.ln()))
+        -0.5 * (self.misfit() + channels * (self.factor.log_det() + rows * TAU.ln()))
+    }
+
+    /// yᵀA⁻¹y, summed over the channels.
+    pub(crate) fn misfit(&self) -> f64 {
+        self.whitened.squared_norm_l2()
     }
 
     /// Predicts from `cross`, the kernel between training (rows) and test indices (columns), and `diagonal`, the

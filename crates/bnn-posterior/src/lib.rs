@@ -5,6 +5,7 @@ mod calibration_tests;
 mod collapsed;
 mod error;
 mod gp;
+mod heavy_tails;
 mod importance;
 mod iterative;
 mod likelihood;

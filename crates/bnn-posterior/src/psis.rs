@@ -5,6 +5,11 @@ use cnn_arch::support::log_sum_exp;
 /// Log weights closer than this differ by rounding alone.
 const TIE: f64 = 1e-10;
 
+/// Smoothing may move this many times 1/√ESS of the posterior's mass, which shifts a probability by at most one standard
+/// error.
+const MOST_MOVED: f64 = 0.5;
+
+/// Importance weights, with the shape of their tail.
 pub(crate) struct Smoothed {
     /// Their exponentials sum to 1.
     pub log_weights: Vec<f64>,
@@ -39,9 +44,24 @@ fn fit_tail(excesses: &[f64]) -> (f64, f64) {
     ((count * shape + 5.0) / (count + 10.0), -shape / rate)
 }
 
+/// The weights of [`smooth`], unless it reshapes the posterior: then the plain ones, with the same `pareto_k`.
+///
+/// It does so when the tail holds much of the mass and is not of Pareto's form, as when few draws meet a sharp
+/// posterior, and when it flattens the only draws that have found a mode.
+pub(crate) fn smooth_if_faithful(raw: &[f64]) -> Smoothed {
+    let mut smoothed = smooth(raw);
+    let total = log_sum_exp(raw);
+    let changes = smoothed.log_weights.iter().zip(raw).map(|(new, raw)| (new.exp() - (raw - total).exp()).abs());
+    if 0.5 * changes.sum::<f64>() > MOST_MOVED / smoothed.ess.sqrt() {
+        smoothed.log_weights.iter_mut().zip(raw).for_each(|(log_weight, raw)| *log_weight = raw - total);
+        smoothed.ess = effective_size(raw);
+    }
+    smoothed
+}
+
 /// Replaces the largest weights by the quantiles of a tail fitted to them. There must be two or more, one of them
 /// finite, and none NaN or +∞.
-pub(crate) fn smooth(raw: &[f64]) -> Smoothed {
+fn smooth(raw: &[f64]) -> Smoothed {
     let count = raw.len() as f64;
     let tail_len = (0.2 * count).min(3.0 * count.sqrt()).ceil() as usize;
     let largest = raw.iter().copied().fold(f64::NEG_INFINITY, f64::max);

@@ -11,8 +11,10 @@ use crate::{Draws, FinitePosterior, PosteriorError, SamplerOptions};
 
 /// The most that skipping light draws adds to an estimate's variance, as a share of it.
 const THINNING: f64 = 0.05;
+/// For each effective draw, up to this many more are kept by the roots of their weights.
+const LIGHT_DRAWS: f64 = 5.0;
 /// The draws are summed in this many pieces, whatever the number of threads.
-const PIECES: usize = 32;
+pub(super) const PIECES: usize = 32;
 const CHAINS: usize = 4;
 
 /// Sums for one value, of its distance d from a centre and of q = d² + its spread.
@@ -53,20 +55,28 @@ impl Sums {
     }
 }
 
-/// The draws worth predicting from, with weights that sum to 1. One lighter than a threshold is raised to it or
-/// dropped, with chances that leave its expected weight as it was.
-fn thin(smoothed: &Smoothed, seed: u64) -> Vec<(usize, f64)> {
-    let (threshold, mut rng) = (THINNING / smoothed.ess.max(100.0), stream(seed, "importance thinning", 0));
-    let weights = smoothed.log_weights.iter().map(|log_weight| log_weight.exp()).enumerate();
-    let survivors = weights.filter(|&(_, weight)| rng.random::<f64>() * threshold < weight);
-    let kept: Vec<_> = survivors.map(|(draw, weight)| (draw, weight.max(threshold))).collect();
+/// The draws worth predicting from, with weights that sum to 1. A light one is dropped or made heavier, with chances
+/// that leave its expected weight as it was.
+///
+/// The chance of being kept falls only as the root of a very small weight: such a draw may predict so differently that
+/// it carries the variance of a sharp posterior.
+pub(super) fn thin(log_weights: &[f64], ess: f64, seed: u64) -> Vec<(usize, f64)> {
+    let ess = ess.max(100.0);
+    let total_root: f64 = log_weights.iter().map(|log_weight| (0.5 * log_weight).exp()).sum();
+    let mut rng = stream(seed, "importance thinning", 0);
+    let survivor = |(draw, log_weight): (usize, &f64)| {
+        let weight = log_weight.exp();
+        let chance = (ess * (weight / THINNING).max(LIGHT_DRAWS * weight.sqrt() / total_root)).min(1.0);
+        (rng.random::<f64>() < chance).then(|| (draw, weight / chance))
+    };
+    let kept: Vec<_> = log_weights.iter().enumerate().filter_map(survivor).collect();
     let total: f64 = kept.iter().map(|kept| kept.1).sum();
     kept.into_iter().map(|(draw, weight)| (draw, weight / total)).collect()
 }
 
 /// The most draws that [`predict`] makes again, on average.
 pub(super) fn most_revisited(draws: usize, ess: f64) -> f64 {
-    (ess.max(100.0) / THINNING).min(draws as f64)
+    (ess.max(100.0) * (THINNING.recip() + LIGHT_DRAWS)).min(draws as f64)
 }
 
 fn heaviest(log_weights: &[f64]) -> usize {
@@ -83,7 +93,7 @@ pub(super) fn predict(
     let centre = proposal.forecast(&mut proposal.space(), heaviest(&smoothed.log_weights))?;
     let mut estimates: Vec<_> = centre.spreads.iter().map(|&spread| [0.0, 0.0, spread, 0.0]).collect();
     if proposal.dimension > 0 {
-        let (kept, done) = (thin(smoothed, seed), std::sync::atomic::AtomicU64::new(0));
+        let (kept, done) = (thin(&smoothed.log_weights, smoothed.ess, seed), std::sync::atomic::AtomicU64::new(0));
         let sum_piece = |piece: &[(usize, f64)]| {
             let (mut space, mut sums) = (proposal.space(), vec![Sums::default(); centre.values.len()]);
             for (index, &(draw, weight)) in piece.iter().enumerate() {

@@ -2,6 +2,7 @@
 
 mod estimates;
 mod proposal;
+mod second_opinion;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
@@ -11,8 +12,9 @@ use cnn_arch::{Cancelled, Monitor};
 use rayon::prelude::*;
 
 use self::proposal::Proposal;
-use crate::psis::{Smoothed, effective_size, smooth};
-use crate::{FinitePosterior, PosteriorError, Problem, SamplerOptions};
+pub(crate) use self::second_opinion::check_variances;
+use crate::psis::{Smoothed, effective_size, smooth_if_faithful};
+use crate::{FinitePosterior, PosteriorError, Problem, SamplerOptions, heavy_tails};
 
 const MOST_PARETO_K: f64 = 0.7;
 /// Fewer draws say too little of the weights' tail to stop on.
@@ -21,10 +23,34 @@ const LEAST_DRAWS: usize = 1000;
 const CAP: (f64, f64, f64) = (3e11, 1e6, 1e7);
 /// Under a time limit, the draws are capped only so that their weights fit in memory.
 const MOST_TIMED_DRAWS: usize = 50_000_000;
+/// The draws made before the clock is first read: the most, and the fewest that give each chain one.
+const FIRST_DRAWS: usize = 32;
+const FEWEST_FIRST_DRAWS: usize = 4;
+/// The multiply-adds that those draws may take for each second of a time limit, and however short it is.
+const FIRST_WORK_PER_SECOND: f64 = 1e9;
+const LEAST_FIRST_WORK: f64 = 1e8;
+
+/// With heavy tails the target is raised by this factor at a time, while that takes at most this many multiply-adds.
+const RAISE: f64 = 4.0;
+const RAISING_WORK: f64 = 3e10;
+
+/// The draws from the prior so far.
+#[derive(Default)]
+struct Weights {
+    /// The log weight of each.
+    raw: Vec<f64>,
+    /// How many of those could not be computed.
+    broken: usize,
+}
 
 /// The draws between calls to the monitor: some milliseconds' worth.
 fn chunk_len(proposal: &Proposal) -> usize {
     ((3e7 / proposal.work()) as usize).clamp(1, 256)
+}
+
+/// What it costs to make a draw again and predict from it, in draws.
+fn revisit_cost(problem: &Problem) -> f64 {
+    1.0 + 2.0 * problem.test_inputs.count() as f64 / problem.inputs.count() as f64
 }
 
 /// Draws until there are `count` log weights. `expected` is for the monitor.
@@ -51,25 +77,33 @@ fn extend(
     )
 }
 
-/// Draws until the target or a limit is reached. Gives the log weights, their smoothing, and how many broke down.
+/// Draws on until the target is reached, or a limit that counts from `started`.
 fn weigh(
     problem: &Problem,
     proposal: &Proposal,
     options: &SamplerOptions,
+    weights: &mut Weights,
+    started: Instant,
     monitor: &dyn Monitor,
-) -> Result<(Vec<f64>, Smoothed, usize), PosteriorError> {
+) -> Result<Smoothed, PosteriorError> {
+    let Weights { raw: log_weights, broken } = weights;
     let own_cap = (CAP.0 / proposal.work()).clamp(CAP.1, CAP.2) as usize;
     let most = options.most_draws.unwrap_or(if options.time_limit.is_some() { MOST_TIMED_DRAWS } else { own_cap });
-    let revisit_cost = 1.0 + 2.0 * problem.test_inputs.count() as f64 / problem.inputs.count() as f64;
-    let (started, mut log_weights, mut broken) = (Instant::now(), Vec::new(), 0);
-    let (mut count, mut expected) = (32, most.min(LEAST_DRAWS));
+    let first_work = options.time_limit.map_or(f64::INFINITY, |limit| FIRST_WORK_PER_SECOND * limit.as_secs_f64());
+    let affordable = (first_work.max(LEAST_FIRST_WORK) / proposal.work()) as usize;
+    let mut count = affordable.clamp(FEWEST_FIRST_DRAWS, FIRST_DRAWS).max(log_weights.len());
+    let mut expected = most.min(LEAST_DRAWS);
     loop {
         let first = log_weights.len();
-        extend(proposal, &mut log_weights, (count, expected), monitor)?;
-        for log_weight in log_weights[first..].iter_mut().filter(|w| w.is_nan() || **w == f64::INFINITY) {
-            (*log_weight, broken) = (f64::NEG_INFINITY, broken + 1);
+        extend(proposal, log_weights, (count, expected), monitor)?;
+        let new = log_weights.iter_mut().enumerate().skip(first);
+        for (draw, log_weight) in new.filter(|(_, w)| w.is_nan() || **w == f64::INFINITY) {
+            *log_weight = f64::NEG_INFINITY;
+            // Wide weights may overflow where the prior's never do.
+            *broken += usize::from(!proposal.is_wide(draw));
         }
-        let smoothed = log_weights.iter().any(|log_weight| log_weight.is_finite()).then(|| smooth(&log_weights));
+        let smoothed =
+            log_weights.iter().any(|log_weight| log_weight.is_finite()).then(|| smooth_if_faithful(log_weights));
         let ess = smoothed.as_ref().map_or(0.0, |smoothed| smoothed.ess);
         // Aim a little past the target, so that the last rounds are not many and small.
         expected = ((1.05 * count as f64 * options.target_ess / ess) as usize).max(LEAST_DRAWS).min(most);
@@ -77,14 +111,16 @@ fn weigh(
         let mut next = expected.min(3 * count);
         if let Some(limit) = options.time_limit {
             let affordable = count as f64 * limit.as_secs_f64() / started.elapsed().as_secs_f64();
-            let reserved =
-                |draws: usize| revisit_cost * estimates::most_revisited(draws, ess * (draws / count + 1) as f64);
+            let reserved = |draws: usize| {
+                revisit_cost(problem) * estimates::most_revisited(draws, ess * (draws / count + 1) as f64)
+            };
             while next > count && next as f64 + reserved(next) > affordable {
                 next -= next.div_ceil(8);
             }
         }
-        if next <= count || count >= LEAST_DRAWS && (ess >= options.target_ess || broken == count) {
-            return Ok((log_weights, smoothed.ok_or(PosteriorError::Breakdown)?, broken));
+        let is_hopeless = smoothed.is_none() && *broken > count / 2;
+        if next <= count || count >= LEAST_DRAWS && (ess >= options.target_ess || is_hopeless) {
+            return smoothed.ok_or(PosteriorError::Breakdown);
         }
         count = next;
     }
@@ -115,11 +151,32 @@ fn shortfalls(smoothed: &Smoothed, broken: usize, target_ess: f64) -> Vec<String
     found
 }
 
-/// The posterior by weighting draws from the prior, with Pareto smoothing. Under Gaussian noise the last layer is
+/// All but the warnings and the kept draws.
+fn estimate(
+    proposal: &Proposal,
+    raw: &[f64],
+    smoothed: &Smoothed,
+    seed: u64,
+    monitor: &dyn Monitor,
+) -> Result<FinitePosterior, PosteriorError> {
+    let draws = raw.len() as f64;
+    Ok(FinitePosterior {
+        // From the raw weights, whose mean is unbiased.
+        log_evidence: log_sum_exp(raw) - draws.ln(),
+        log_evidence_std_error: ((draws / effective_size(raw) - 1.0).max(0.0) / (draws - 1.0)).sqrt(),
+        ess: smoothed.ess,
+        pareto_k: Some(smoothed.pareto_k),
+        draws: raw.len(),
+        ..estimates::predict(proposal, smoothed, seed, monitor)?
+    })
+}
+
+/// The posterior by weighting draws from the prior, with Pareto smoothing if that keeps its shape. Under Gaussian noise the last layer is
 /// integrated out. It suits few examples: with more the weights collapse, and the result says to use
 /// [`smc`](crate::smc()).
 ///
-/// It runs until the effective sample size reaches the target. Unless draws or time are limited, its work is capped at
+/// It runs until the effective sample size reaches the target, or some seconds longer if the outputs have heavy
+/// tails. Unless draws or time are limited, its work is capped at
 /// 10⁶ draws, or up to 10⁷ for a small problem. Memory grows by 16 bytes a draw. `pareto_k` is −∞ when the largest
 /// weights are all equal, as they are under Gaussian noise with no hidden stage, where the result is exact.
 ///
@@ -131,20 +188,30 @@ pub fn importance(
     monitor: &dyn Monitor,
 ) -> Result<FinitePosterior, PosteriorError> {
     options.check()?;
+    let started = Instant::now();
     let proposal = Proposal::new(problem, options.seed);
-    let (raw, smoothed, broken) = weigh(&problem, &proposal, &options, monitor)?;
-    let (draws, warnings) = (raw.len() as f64, shortfalls(&smoothed, broken, options.target_ess));
+    let mut weights = Weights::default();
+    let mut smoothed = weigh(&problem, &proposal, &options, &mut weights, started, monitor)?;
+    let mut posterior = estimate(&proposal, &weights.raw, &smoothed, options.seed, monitor)?;
+
+    let is_heavy = heavy_tails::are_heavy(&posterior);
+    let work_per_draw = proposal.work() * revisit_cost(&problem);
+    let mut raised = options;
+    while is_heavy
+        && !heavy_tails::are_settled(&posterior)
+        && posterior.ess >= raised.target_ess
+        && RAISE * posterior.draws as f64 * work_per_draw <= RAISING_WORK
+        && options.time_limit.is_none_or(|limit| started.elapsed().mul_f64(2.0 * RAISE) < limit)
+    {
+        raised.target_ess = RAISE * posterior.ess;
+        smoothed = weigh(&problem, &proposal, &raised, &mut weights, started, monitor)?;
+        posterior = estimate(&proposal, &weights.raw, &smoothed, options.seed, monitor)?;
+    }
+
+    posterior.warnings = shortfalls(&smoothed, weights.broken, options.target_ess);
+    posterior.converged = posterior.warnings.is_empty();
+    heavy_tails::allow_for(&mut posterior);
     let resample = || estimates::resample(&proposal, &smoothed, &options, monitor);
-    Ok(FinitePosterior {
-        // From the raw weights, whose mean is unbiased.
-        log_evidence: log_sum_exp(&raw) - draws.ln(),
-        log_evidence_std_error: ((draws / effective_size(&raw) - 1.0).max(0.0) / (draws - 1.0)).sqrt(),
-        ess: smoothed.ess,
-        pareto_k: Some(smoothed.pareto_k),
-        draws: raw.len(),
-        converged: warnings.is_empty(),
-        warnings,
-        samples: (options.keep_draws > 0).then(resample).transpose()?,
-        ..estimates::predict(&proposal, &smoothed, options.seed, monitor)?
-    })
+    posterior.samples = (options.keep_draws > 0).then(resample).transpose()?;
+    Ok(posterior)
 }

@@ -1,4 +1,7 @@
 //! Numbered draws from the prior. Each has a stream of its own, so it can be made again instead of stored.
+//!
+//! In a network of few weights, a mode far out in the prior can be cut off from the rest, and the weights of draws that
+//! miss it show nothing amiss. So some draws then come from a wider law, and all are weighted against the mixture.
 
 use cnn_arch::support::{Stream, fill_normal, stream};
 use cnn_arch::{Batch, Network};
@@ -6,6 +9,12 @@ use faer::Mat;
 
 use crate::collapsed::Collapsed;
 use crate::{PosteriorError, Problem};
+
+/// One draw in this many is from the prior made this many times wider.
+const WIDE_PERIOD: usize = 5;
+const WIDE_PRIOR: f64 = 2.5;
+/// With more weights, nearly all such draws have too little prior density to count.
+const MOST_WEIGHTS_TO_WIDEN: usize = 12;
 
 pub(super) struct Proposal<'a> {
     problem: Problem<'a>,
@@ -69,13 +78,35 @@ impl<'a> Proposal<'a> {
         Space { weights: vec![0.0; self.dimension], on_train: network.clone(), on_test: network, example: Vec::new() }
     }
 
-    fn load(&self, space: &mut Space, draw: usize) {
-        fill_normal(&mut stream(self.seed, "importance", draw as u64), &mut space.weights);
+    fn is_mixture(&self) -> bool {
+        (1..=MOST_WEIGHTS_TO_WIDEN).contains(&self.dimension)
     }
 
-    /// The draw's log likelihood. NaN where the numbers break down.
+    pub fn is_wide(&self, draw: usize) -> bool {
+        self.is_mixture() && draw % WIDE_PERIOD == WIDE_PERIOD / 2
+    }
+
+    fn load(&self, space: &mut Space, draw: usize) {
+        fill_normal(&mut stream(self.seed, "importance", draw as u64), &mut space.weights);
+        if self.is_wide(draw) {
+            space.weights.iter_mut().for_each(|weight| *weight *= WIDE_PRIOR);
+        }
+    }
+
+    /// The logarithm of the draw's likelihood times its density under the prior, over that under the proposal. NaN where
+    /// the numbers break down.
     pub fn log_weight(&self, space: &mut Space, draw: usize) -> f64 {
         self.load(space, draw);
+        let log_likelihood = self.log_likelihood(space);
+        if !self.is_mixture() {
+            return log_likelihood;
+        }
+        let log_ratio = |weight: &f64| 0.5 * weight * weight * (1.0 - WIDE_PRIOR.powi(-2)) - WIDE_PRIOR.ln();
+        let wide_over_prior = space.weights.iter().map(log_ratio).sum::<f64>().exp();
+        log_likelihood - (1.0 + (wide_over_prior - 1.0) / WIDE_PERIOD as f64).ln()
+    }
+
+    fn log_likelihood(&self, space: &mut Space) -> f64 {
         if let Some((targets, noise_var)) = &self.gaussian {
             let fit =
                 Collapsed::new(space.on_train.features(&space.weights, &self.train), targets.as_ref(), *noise_var);

@@ -9,6 +9,15 @@ const SPEED: f64 = 1.6e10;
 /// The cap on work, in seconds of one core: the first for problems small enough to take 150,000 gradients in that
 /// time, and the second at most.
 const CAP: (f64, f64) = (90.0, 1100.0);
+/// The seconds that one pass of tempering should take at the default target, and its most as a share of the cap.
+const TEMPERING_SECONDS: f64 = 8.0;
+const TEMPERING_SHARE: f64 = 0.15;
+/// The share of the cap that tempering may take with its refinements, and the gradients for each draw that is allowed.
+const REFINING_SHARE: f64 = 0.6;
+const REFINING_GRADIENTS_PER_DRAW: f64 = 100.0;
+/// The checks of the evidence take this fraction of each group, but at least this many if it has them.
+const CHECKING_DIVISOR: usize = 3;
+const FEWEST_CHECKING: usize = 4;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Budget {
@@ -19,7 +28,11 @@ pub(super) struct Budget {
     pub tempering_steps: usize,
     /// The moves at each temperature.
     pub tempering_moves: usize,
+    /// The most gradients in all, and the most before sampling begins if the tempering is to be refined.
     pub gradients: f64,
+    pub tempering_gradients: f64,
+    /// The gradients that take some seconds.
+    pub cheap_gradients: f64,
     /// Whether a gradient is dear enough for single precision to pay.
     pub is_heavy: bool,
 }
@@ -49,7 +62,9 @@ impl Budget {
         let cap =
             options.time_limit.map_or((1.5e5 * time).clamp(CAP.0, CAP.1), |limit: Duration| 2.0 * limit.as_secs_f64());
         // Tempering takes about 500 gradients a particle, and should take some seconds.
-        let affordable = 8.0 * (options.target_ess / 2000.0).min(4.0) / (500.0 * time);
+        let seconds = TEMPERING_SECONDS * (options.target_ess / 2000.0).min(4.0);
+        let seconds = if options.time_limit.is_some() { seconds.min(TEMPERING_SHARE * cap) } else { seconds };
+        let affordable = seconds / (500.0 * time);
         let memory = 4e7
             / (problem.arch.parameter_count() + 40 * problem.test_inputs.count() * problem.arch.output().values())
                 as f64;
@@ -57,9 +72,10 @@ impl Budget {
         let particles = (wanted as usize).min(options.most_draws.map_or(usize::MAX, |draws| draws / 8)).clamp(4, 1024);
         let groups = if particles >= 64 { 8 } else { 4 };
         let group_size = particles / groups;
-        let per_particle = 0.15 * cap / time / (groups * group_size) as f64;
+        let per_particle = TEMPERING_SHARE * cap / time / (groups * group_size) as f64;
         let tempering_steps = if affordable >= 256.0 { 24 } else { 12 };
         let is_capped = options.most_draws.is_none() && options.time_limit.is_none();
+        let for_draws = options.most_draws.map_or(f64::INFINITY, |draws| REFINING_GRADIENTS_PER_DRAW * draws as f64);
         Self {
             groups,
             group_size,
@@ -67,11 +83,14 @@ impl Budget {
             tempering_steps,
             tempering_moves: if affordable >= 256.0 { 2 } else { 1 },
             gradients: if is_capped { cap / time } else { f64::INFINITY },
+            tempering_gradients: for_draws.min(REFINING_SHARE * cap / time),
+            cheap_gradients: TEMPERING_SECONDS / time,
             is_heavy: time > 5e-5,
         }
     }
 
-    pub fn particles(&self) -> usize {
-        self.groups * self.group_size
+    /// The particles of each group that check the evidence, by another route or in reverse.
+    pub fn checking_group_size(&self) -> usize {
+        (self.group_size / CHECKING_DIVISOR).max(FEWEST_CHECKING).min(self.group_size)
     }
 }

@@ -1,6 +1,8 @@
 //! Sequential Monte Carlo over a finite network's weights: temper to the posterior, then keep the particles moving.
 
 mod budget;
+mod deadline;
+mod evidence;
 mod moves;
 mod tally;
 mod target;
@@ -14,14 +16,26 @@ use cnn_arch::{Batch, Monitor, Network, Real};
 use rayon::prelude::*;
 
 use self::budget::Budget;
+use self::deadline::Deadline;
 pub(crate) use self::moves::{AcceptRule, metropolis};
-use self::moves::{MoveReport, Mover, Particle};
-use self::tally::{Block, Tally, median};
+use self::moves::{Level, MoveReport, Mover, Particle};
+use self::tally::{Block, FEWEST_BLOCKS, Tally, median};
 use self::target::{Target, Workspace};
-use crate::{Draws, FinitePosterior, PosteriorError, Problem, SamplerOptions};
+use crate::importance::check_variances;
+use crate::{Draws, FinitePosterior, PosteriorError, Problem, SamplerOptions, heavy_tails};
 
 const MOST_R_HAT: f64 = 1.05;
 const MOST_STEPS: usize = 400;
+/// Warming up may take this share of the time that is left, and go on until this share of the cap on work is spent.
+const WARM_UP_TIME_SHARE: f64 = 0.25;
+const WARM_UP_WORK_SHARE: f64 = 0.35;
+const FEWEST_WARM_UP_ROUNDS: usize = 5;
+/// n draws may well miss an event of chance 1/n. One this many deviations out is allowed for in each variance's error.
+const UNSEEN_DEVIATIONS: f64 = 3.0;
+/// The variances are checked by one draw from the prior for this many gradients, which adds about a fifth to the work.
+const GRADIENTS_PER_CHECKING_DRAW: f64 = 2.0;
+/// The inputs that show how large the kernel is.
+const PRECISION_INPUTS: usize = 256;
 
 struct Run<'a, T> {
     target: Target<'a, T>,
@@ -31,7 +45,10 @@ struct Run<'a, T> {
     seed: u64,
     /// Numbers the passes over the particles, so that each has its own streams.
     pass: u64,
+    /// The gradients taken since `started`.
     gradients: f64,
+    started: Instant,
+    deadline: Deadline,
     /// The draws from the prior on which the likelihood could not be computed.
     broken: usize,
     idle_spaces: Mutex<Vec<Workspace<T>>>,
@@ -59,39 +76,85 @@ fn with_space<T: Real, R>(
 }
 
 impl<'a, T: Real> Run<'a, T> {
-    fn from_prior(
+    /// With no particles yet.
+    fn new(
         problem: Problem<'a>,
         budget: Budget,
         seed: u64,
         accept: AcceptRule,
+        deadline: Deadline,
         monitor: &'a dyn Monitor,
     ) -> Self {
-        let (target, idle_spaces) = (Target::<T>::new(problem), Mutex::new(Vec::new()));
-        let draw = |index: usize| {
-            let mut weights = vec![T::ZERO; target.dimension()];
-            fill_normal(&mut stream(seed, "smc prior", index as u64), &mut weights);
-            with_space(&idle_spaces, &target, |space| {
-                let log_likelihood = target.evaluate(space, &weights, &mut weights.clone());
-                (Particle { weights, log_likelihood }, target.activation_scale(space))
-            })
-        };
-        let (mut particles, scales): (Vec<Particle<T>>, Vec<_>) =
-            (0..budget.particles()).into_par_iter().map(draw).unzip();
-        let mut broken = 0;
-        for particle in particles.iter_mut().filter(|particle| particle.log_likelihood.is_nan()) {
-            (particle.log_likelihood, broken) = (f64::NEG_INFINITY, broken + 1);
-        }
+        let target = Target::<T>::new(problem);
         let stages = problem.arch.stages().iter().map(|stage| (stage.parameters(), 1.0));
         let paces = stages.filter(|(range, _)| range.end <= target.dimension()).collect();
-        let mover = Mover {
-            paces,
-            beta: 0.0,
-            step: 0.5,
-            most_steps: MOST_STEPS,
-            activation_scale: median(scales).unwrap_or(0.0),
-            accept,
+        Self {
+            target,
+            budget,
+            mover: Mover { paces, level: Level::POSTERIOR, step: 0.0, most_steps: 0, activation_scale: 0.0, accept },
+            particles: Vec::new(),
+            seed,
+            pass: 0,
+            gradients: 0.0,
+            started: Instant::now(),
+            deadline,
+            broken: 0,
+            idle_spaces: Mutex::new(Vec::new()),
+            monitor,
+        }
+    }
+
+    /// Starts afresh from the prior, made `prior_scale` times wider.
+    fn draw_particles(&mut self, prior_scale: f64, group_size: usize) -> Result<(), PosteriorError> {
+        self.pass += 1;
+        let count = self.budget.groups * group_size;
+        let draw = |index: usize| {
+            self.monitor.progress("drawing", index as u64, count as u64)?;
+            let mut weights = vec![T::ZERO; self.target.dimension()];
+            fill_normal(&mut stream(self.seed, "smc prior", self.pass << 20 | index as u64), &mut weights);
+            weights.iter_mut().for_each(|weight| *weight = *weight * T::from_f64(prior_scale));
+            with_space(&self.idle_spaces, &self.target, |space| {
+                let log_likelihood = self.target.log_likelihood(space, &weights);
+                Ok((Particle { weights, log_likelihood }, self.target.activation_scale(space)))
+            })
         };
-        Self { target, budget, mover, particles, seed, pass: 0, gradients: 0.0, broken, idle_spaces, monitor }
+        let drawn: Result<(Vec<Particle<T>>, Vec<f64>), PosteriorError> =
+            (0..count).into_par_iter().map(draw).collect();
+        let (mut particles, scales) = drawn?;
+        let mut broken = 0;
+        for particle in particles.iter_mut().filter(|particle| particle.log_likelihood.is_nan()) {
+            particle.log_likelihood = f64::NEG_INFINITY;
+            broken += 1;
+        }
+        if prior_scale == 1.0 {
+            self.broken = self.broken.max(broken);
+        }
+        self.particles = particles;
+        self.gradients += count as f64;
+        self.mover.restart(prior_scale, self.budget.tempering_steps, median(scales).unwrap_or(0.0));
+        Ok(())
+    }
+
+    fn group_size(&self) -> usize {
+        self.particles.len() / self.budget.groups
+    }
+
+    fn gradients_per_particle(&self) -> f64 {
+        self.gradients / self.particles.len() as f64
+    }
+
+    /// The gradients that each particle can take before the `deadline`, at the pace so far.
+    fn affordable_gradients(&self, deadline: Deadline) -> f64 {
+        self.gradients_per_particle() * deadline.seconds_left() / self.started.elapsed().as_secs_f64().max(1e-9)
+    }
+
+    /// Moves are at full length, unless this many of them would then pass the `deadline`.
+    fn fit_moves(&mut self, moves: usize, deadline: Deadline) {
+        self.mover.most_steps = ((self.affordable_gradients(deadline) / moves as f64) as usize).clamp(1, MOST_STEPS);
+    }
+
+    fn log_likelihoods(&self) -> Vec<f64> {
+        self.particles.iter().map(|particle| particle.log_likelihood).collect()
     }
 
     /// Runs `work` on every particle with a stream of its own, and gives the results in order.
@@ -118,9 +181,12 @@ impl<'a, T: Real> Run<'a, T> {
     }
 
     /// Measures the force on each stage's weights at a few particles, and paces the stages by it.
-    fn pace_stages(&mut self) {
+    fn pace_stages(&mut self, deadline: Deadline) {
         let mut squares = vec![0.0; self.mover.paces.len()];
-        for particle in self.particles.iter().step_by(self.budget.group_size) {
+        for particle in self.particles.iter().step_by(self.group_size()) {
+            if deadline.has_passed() {
+                return;
+            }
             let mut force = vec![T::ZERO; particle.weights.len()];
             with_space(&self.idle_spaces, &self.target, |space| {
                 // The working space may still hold the smoothing of whichever move used it last.
@@ -135,22 +201,29 @@ impl<'a, T: Real> Run<'a, T> {
         self.mover.pace_stages(&squares);
     }
 
-    fn move_all(&mut self, task: &str, done: u64, total: u64) -> Result<MoveReport, PosteriorError> {
+    fn move_all(
+        &mut self,
+        task: &str,
+        done: u64,
+        total: u64,
+        deadline: Deadline,
+    ) -> Result<MoveReport, PosteriorError> {
         let (mover, monitor) = (self.mover.clone(), self.monitor);
         let check = || monitor.progress(task, done, total);
-        Ok(self.each(|context, particle, rng| Ok((mover.advance(context, particle, rng, &check)?, ())))?.0)
+        Ok(self.each(|context, particle, rng| Ok((mover.advance(context, particle, rng, &check, deadline)?, ())))?.0)
     }
 
     /// Settles the step at full length, and lets copies made by resampling drift apart. Few particles were tempered
     /// coarsely, and need longer.
-    fn warm_up(&mut self, is_late: impl Fn(f64) -> bool) -> Result<(), PosteriorError> {
-        self.mover.most_steps = MOST_STEPS;
-        self.pace_stages();
-        let rounds = (160 / self.particles.len()).clamp(5, 40) as u64;
+    fn warm_up(&mut self) -> Result<(), PosteriorError> {
+        let deadline = self.deadline.share(WARM_UP_TIME_SHARE);
+        self.fit_moves(FEWEST_WARM_UP_ROUNDS, deadline);
+        self.pace_stages(deadline);
+        let rounds = (160 / self.particles.len()).clamp(FEWEST_WARM_UP_ROUNDS, 40);
         for round in 0..rounds {
-            let report = self.move_all("warming up", round, rounds)?;
+            let report = self.move_all("warming up", round as u64, rounds as u64, deadline)?;
             self.mover.tune(report, 1.2 / (1.0 + round as f64 / 3.0).sqrt());
-            if round >= 4 && (self.gradients > 0.35 * self.budget.gradients || is_late(0.35)) {
+            if round + 1 >= FEWEST_WARM_UP_ROUNDS && self.gradients > WARM_UP_WORK_SHARE * self.budget.gradients {
                 break;
             }
         }
@@ -167,12 +240,13 @@ impl<'a, T: Real> Run<'a, T> {
     ) -> Result<(), PosteriorError> {
         let (mover, monitor, first) = (self.mover.clone(), self.monitor, tally.draws_per_chain());
         let (check, seed, pass) = (|| monitor.progress("sampling", done, total), self.seed, self.pass);
+        let deadline = self.deadline;
         let (_, blocks) = self.each(|(target, space), particle, rng| {
             let (mut block, mut own, mut reports) = (Block::default(), Kept::default(), Vec::new());
             // Its own stream, so that asking for draws does not change the estimates.
             let mut draw_rng = stream(seed ^ rand::Rng::next_u64(rng), "smc kept draws", pass);
             for index in first..first + tally.block_len {
-                reports.push(mover.advance((target, space), particle, rng, &check)?);
+                reports.push(mover.advance((target, space), particle, rng, &check, deadline)?);
                 let wanted = keep.is_some_and(|keep| index % keep == 0).then_some(&mut draw_rng);
                 let observation = target.observe(space, &particle.weights, wanted).ok_or(PosteriorError::Breakdown)?;
                 block.add(&observation, &tally.centre);
@@ -194,12 +268,27 @@ impl<'a, T: Real> Run<'a, T> {
         Ok(())
     }
 
-    fn sample(mut self, options: &SamplerOptions, started: Instant) -> Result<FinitePosterior, PosteriorError> {
-        let is_late = |share: f64| {
-            options.time_limit.is_some_and(|limit| started.elapsed().as_secs_f64() > share * limit.as_secs_f64())
-        };
-        let evidence = self.temper()?;
-        self.warm_up(is_late)?;
+    fn allow_for_rare_events(&self, summary: &mut FinitePosterior) -> Result<(), PosteriorError> {
+        if self.target.dimension() == 0 {
+            return Ok(());
+        }
+        heavy_tails::allow_for(summary);
+        let unseen_share = UNSEEN_DEVIATIONS.powi(2) / summary.draws as f64;
+        for (variance, error) in summary.variance.iter().zip(&mut summary.variance_std_error) {
+            *error = error.hypot(unseen_share * variance);
+        }
+        if summary.converged {
+            let affordable = self.affordable_gradients(self.deadline) * self.particles.len() as f64;
+            let draws = self.gradients.min(affordable) / GRADIENTS_PER_CHECKING_DRAW;
+            check_variances(self.target.problem, summary, draws as usize, self.seed, self.monitor)?;
+        }
+        Ok(())
+    }
+
+    fn sample(mut self, options: &SamplerOptions) -> Result<FinitePosterior, PosteriorError> {
+        let mut bracket = self.reach_posterior()?;
+        let first_log_likelihoods = self.log_likelihoods();
+        self.fit_moves(2 * FEWEST_BLOCKS, self.deadline);
         let first = with_space(&self.idle_spaces, &self.target, |space| {
             self.target.observe(space, &self.particles[0].weights, None)
         });
@@ -217,12 +306,13 @@ impl<'a, T: Real> Run<'a, T> {
             let block_started = Instant::now();
             let keep = (options.keep_draws > 0).then_some(keep_every);
             self.extend(&mut tally, &mut kept, keep, (reached as u64, options.target_ess as u64))?;
+            let block_seconds = block_started.elapsed().as_secs_f64();
             if kept[0].outputs.len() * group_size > 2 * options.keep_draws && kept[0].outputs.len() > 1 {
                 kept.iter_mut()
                     .for_each(|kept| kept.outputs = std::mem::take(&mut kept.outputs).into_iter().step_by(2).collect());
                 keep_every *= 2;
             }
-            if tally.draws_per_chain() < 4 {
+            if tally.draws_per_chain() < FEWEST_BLOCKS && block_seconds < self.deadline.seconds_left() {
                 continue;
             }
             let mut summary = tally.summary();
@@ -240,18 +330,20 @@ impl<'a, T: Real> Run<'a, T> {
             reached = summary.ess.min(options.target_ess);
             summary.converged = shortfalls(&summary, options).is_empty();
             let next_draws = count * tally.block_len;
-            let next_time = 1.5 * block_started.elapsed().as_secs_f64();
+            // The blocks may just have doubled in length.
+            let next_seconds = 2.0 * block_started.elapsed().as_secs_f64();
             if summary.converged
                 || options.most_draws.is_some_and(|most| summary.draws + next_draws > most)
                 || self.gradients + (next_draws * self.mover.typical_steps()) as f64 > self.budget.gradients
-                || options
-                    .time_limit
-                    .is_some_and(|limit| started.elapsed().as_secs_f64() + next_time > limit.as_secs_f64())
+                || next_seconds > self.deadline.seconds_left()
             {
                 break summary;
             }
         };
-        (summary.log_evidence, summary.log_evidence_std_error) = (evidence.value, evidence.std_error);
+        bracket.allow_for_rise(&first_log_likelihoods, &self.log_likelihoods());
+        let evidence = bracket.estimate();
+        summary.log_evidence = evidence.value;
+        summary.log_evidence_std_error = evidence.std_error;
         summary.warnings = shortfalls(&summary, options);
         if self.broken > 0 {
             summary.converged = false;
@@ -261,13 +353,8 @@ impl<'a, T: Real> Run<'a, T> {
             );
             summary.warnings.insert(0, warning);
         }
-        if evidence.std_error > 1.0 {
-            summary.warnings.push(format!(
-                "the log evidence is rough (standard error {:.1}) and more likely low than high; a larger target ESS \
-                 tempers more particles",
-                evidence.std_error
-            ));
-        }
+        self.allow_for_rare_events(&mut summary)?;
+        summary.warnings.extend(bracket.warning());
         summary.samples = (options.keep_draws > 0).then(|| gather(&kept, group_size, options.keep_draws));
         Ok(summary)
     }
@@ -314,20 +401,26 @@ fn gather(kept: &[Kept], group_size: usize, most: usize) -> Draws {
 
 /// Whether `f32` is accurate enough: the noise must stand well above the rounding of the kernel.
 fn single_precision_suffices(problem: &Problem) -> bool {
-    let batch = Batch::<f64>::new(problem.arch, problem.inputs);
+    let count = problem.inputs.count();
+    let some: Vec<usize> = (0..count).step_by(count.div_ceil(PRECISION_INPUTS)).collect();
+    let batch = Batch::<f64>::select(problem.arch, problem.inputs, &some);
     let weights = problem.arch.draw_weights(&mut stream(0, "smc precision", 0));
     let mut network = Network::new(problem.arch);
     let features = network.features(&weights, &batch);
     let variance = features.squared_norm_l2() / features.nrows() as f64;
     let noise_var = problem.likelihood.as_gaussian().map_or(f64::INFINITY, |noise| noise.variance());
-    let size = features.nrows().min(features.ncols()) as f64;
-    (1e-12..1e12).contains(&variance) && noise_var > 2e-5 * variance * features.nrows() as f64 / size.sqrt()
+    let rows = count * problem.arch.output().sites();
+    let size = rows.min(features.ncols()) as f64;
+    (1e-12..1e12).contains(&variance) && noise_var > 2e-5 * variance * rows as f64 / size.sqrt()
 }
 
 /// The posterior by adaptive tempering and Hamiltonian moves. It needs no tuning, and stays right as the data grow.
 ///
 /// It runs until the median effective sample size reaches the target, with R-hat at most 1.05. Unless draws or time are
 /// limited, its work is capped at between 90 and 1,100 seconds of one core's worth, by the size of the problem.
+///
+/// The evidence comes from tempering both ways, and its error covers any gap between the two. A mode that no particle
+/// reaches is missed without warning, as it is by [`importance`](crate::importance()).
 ///
 /// # Errors
 /// If a setting is out of range, the numbers break down, or the monitor cancels.
@@ -346,10 +439,11 @@ pub(crate) fn smc_with_rule(
     monitor: &dyn Monitor,
 ) -> Result<FinitePosterior, PosteriorError> {
     options.check()?;
-    let (started, budget) = (Instant::now(), Budget::new(&problem, &options));
+    let deadline = Deadline::after(Instant::now(), options.time_limit);
+    let budget = Budget::new(&problem, &options);
     if budget.is_heavy && !problem.arch.hidden_stages().is_empty() && single_precision_suffices(&problem) {
-        Run::<f32>::from_prior(problem, budget, options.seed, accept, monitor).sample(&options, started)
+        Run::<f32>::new(problem, budget, options.seed, accept, deadline, monitor).sample(&options)
     } else {
-        Run::<f64>::from_prior(problem, budget, options.seed, accept, monitor).sample(&options, started)
+        Run::<f64>::new(problem, budget, options.seed, accept, deadline, monitor).sample(&options)
     }
 }

@@ -7,7 +7,9 @@ use super::target::Observation;
 use super::tempering::mean_and_variance;
 use crate::FinitePosterior;
 
-pub(super) const MOST_BLOCKS: usize = 8;
+const MOST_BLOCKS: usize = 8;
+/// Fewer say nothing about whether a chain has settled.
+pub(super) const FEWEST_BLOCKS: usize = MOST_BLOCKS / 2;
 
 /// Sums over one block of one chain. Means are measured from a common centre, so that their squares do not cancel.
 #[derive(Clone, Default)]
@@ -94,6 +96,9 @@ impl Tally {
     /// Split R-hat of one output's mean, each half of each group counting as a chain.
     fn r_hat(&self, output: usize, total_variance: f64) -> f64 {
         let (blocks, mut halves) = (self.chains[0].len(), Vec::new());
+        if blocks < FEWEST_BLOCKS {
+            return f64::INFINITY;
+        }
         for group in self.chains.chunks_exact(self.chains.len() / self.groups) {
             for range in [0..blocks / 2, blocks - blocks / 2..blocks] {
                 let count = (group.len() * range.len() * self.block_len) as f64;

@@ -59,6 +59,22 @@ impl<'a, T: Real> Target<'a, T> {
         }
     }
 
+    /// NaN where the numbers break down.
+    pub fn log_likelihood(&self, space: &mut Workspace<T>, weights: &[T]) -> f64 {
+        if let Some((targets, noise_var)) = &self.gaussian {
+            let fit = Collapsed::new(space.network.features(weights, &self.train), targets.as_ref(), *noise_var);
+            return fit.map_or(f64::NAN, |fit| fit.log_likelihood);
+        }
+        let outputs = space.network.forward(weights, &self.train);
+        let examples = self.train.count();
+        let of_example = |example: usize| {
+            let own: Vec<f64> = outputs_of(outputs, example, examples).collect();
+            self.problem.likelihood.log_density(&own, self.problem.target(example))
+        };
+        let total: f64 = (0..examples).map(of_example).sum();
+        if total < f64::INFINITY { total } else { f64::NAN }
+    }
+
     /// The log likelihood, with its gradient written to `gradient`. NaN where the numbers break down.
     pub fn evaluate(&self, space: &mut Workspace<T>, weights: &[T], gradient: &mut [T]) -> f64 {
         let Workspace { network, upstream, .. } = space;

@@ -1,5 +1,6 @@
 //! The GP posterior and its likelihood, against closed forms.
 
+mod honest_errors;
 mod iterative;
 mod likelihoods;
 mod model_checks;

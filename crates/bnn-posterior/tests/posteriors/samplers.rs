@@ -9,7 +9,7 @@ use bnn_posterior::{
 use cnn_arch::support::normal_density;
 use cnn_arch::{Architecture, Cancelled, Inputs, Monitor, Silent};
 
-type Sampler = fn(Problem, SamplerOptions, &dyn Monitor) -> Result<FinitePosterior, PosteriorError>;
+pub type Sampler = fn(Problem, SamplerOptions, &dyn Monitor) -> Result<FinitePosterior, PosteriorError>;
 const SAMPLERS: [(&str, Sampler); 2] = [("importance", importance), ("smc", smc)];
 
 /// The second and third inputs are duplicates.
@@ -67,7 +67,7 @@ fn scores(found: &FinitePosterior, exact: &[f64]) -> Vec<f64> {
     values.iter().zip(errors).zip(exact).map(|((value, error), exact)| (value - exact) / (error + 1e-8)).collect()
 }
 
-fn options(seed: u64, target_ess: f64) -> SamplerOptions {
+pub fn options(seed: u64, target_ess: f64) -> SamplerOptions {
     let mut options = SamplerOptions::default();
     (options.seed, options.target_ess) = (seed, target_ess);
     options
