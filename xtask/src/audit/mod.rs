@@ -1,6 +1,7 @@
 //! `cargo xtask audit`: seeded random questions, each held to a truth that shares no code with the product.
 
 mod network;
+mod posteriors;
 mod rates;
 
 use anyhow::{Context, Result, ensure};
@@ -117,6 +118,7 @@ impl Family {
 fn families() -> Vec<Family> {
     let mut families = Vec::new();
     families.extend(rates::FAMILIES);
+    families.extend(posteriors::FAMILIES);
     families
 }
 
