@@ -46,7 +46,7 @@ fn a_fading_kernel_is_right_until_it_is_refused() {
     for (precision, within, beyond) in [(Precision::F32, 100, 160), (Precision::F64, 900, 1100)] {
         assert_variance(&halving(within, DENSE), &[1.0, 0.5], precision, 0.5_f64.powi(within as i32));
         assert_refused(&halving(beyond, DENSE), &[1.0, 0.5], precision);
-        assert_refused(&halving(3 * beyond, DENSE), &[0.0, 1.0], precision);
+        assert_refused(&halving(2040, DENSE), &[0.0, 1.0], precision);
     }
 }
 
