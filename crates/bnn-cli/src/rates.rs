@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use cnn_arch::{Architecture, Inputs};
 use faer::{Mat, MatRef};
-use ldp_rate::{BuiltinStatistic, Rate, RateError, RateOptions, Statistic};
+use ldp_rate::{BuiltinStatistic, Check, Rate, RateError, RateOptions, Statistic};
 use serde::Serialize;
 
 use crate::data::{Array, FormatArgs, Reader, npy, shape_text};
@@ -65,6 +65,7 @@ impl ProblemArgs {
         let inputs = self.input.fit(x, &arch)?;
         let mut options = RateOptions::default();
         (options.seed, options.effort, options.force_sampling) = (session.seed, self.effort, self.force_sampling);
+        options.memory_limit = Some(crate::memory::available() as u64);
         let (inputs_name, format) = (self.x.display().to_string(), self.input.format.clone());
         Ok((Problem { arch, inputs, options, inputs_name, format }, y))
     }
@@ -97,6 +98,7 @@ impl Problem {
         let message = match error {
             RateError::Inputs(_) | RateError::TooLarge { .. } => format!("--x {}: {error}", self.inputs_name),
             RateError::OutOfRange => format!("--x {}: {error} (--divide-by scales the inputs)", self.inputs_name),
+            RateError::OutOfMemory { .. } => format!("--effort {}: {error}", self.options.effort),
             RateError::Invalid(_) => format!("{flags}: {error}"),
             _ => return error.into(),
         };
@@ -247,9 +249,43 @@ pub fn with_error(value: f64, error: f64) -> String {
     if error == 0.0 { show(value, digits) } else { format!("{} ± {}", show(value, digits), show(error, 1.0)) }
 }
 
-/// The last line of a result's text. The doubts themselves are printed as warnings.
-pub fn verdict(doubts: &[String]) -> &'static str {
-    if doubts.is_empty() { "Trusted: yes\n" } else { "Trusted: NO. The warnings say why, and what to try.\n" }
+/// How far to trust a result, as text and as JSON keys. The doubts themselves are printed as warnings.
+#[derive(Serialize)]
+pub struct Trust {
+    checks: Vec<ShownCheck>,
+    trusted: bool,
+}
+
+#[derive(Serialize)]
+struct ShownCheck {
+    /// Which of the result's numbers was checked.
+    of: &'static str,
+    method: String,
+    outcome: String,
+    summary: String,
+}
+
+impl Trust {
+    /// `checks` holds each number's name with its checks.
+    pub fn new(checks: &[(&'static str, &[Check])], doubts: &[String]) -> Self {
+        let show = |of, Check { method, outcome, summary, .. }: &Check| ShownCheck {
+            of,
+            method: method.to_string(),
+            outcome: outcome.to_string(),
+            summary: summary.clone(),
+        };
+        let checks = checks.iter().flat_map(|&(of, checks)| checks.iter().map(move |check| show(of, check)));
+        Self { checks: checks.collect(), trusted: doubts.is_empty() }
+    }
+
+    /// The last lines of a result's text.
+    pub fn text(&self) -> String {
+        let line = |ShownCheck { of, method, outcome, summary }: &ShownCheck| {
+            format!("Check of the {of} by {method}: {outcome} ({summary}).\n")
+        };
+        let verdict = if self.trusted { "yes" } else { "NO. The warnings say why, and what to try." };
+        format!("{}Trusted: {verdict}\n", self.checks.iter().map(line).collect::<String>())
+    }
 }
 
 #[cfg(test)]

@@ -22,6 +22,18 @@ pub enum RateError {
         /// The most allowed.
         limit: usize,
     },
+    /// The samples would not fit in [`RateOptions::memory_limit`](crate::RateOptions::memory_limit).
+    #[error(
+        "the samples need about {} MB of memory, and {} MB is available; lower the effort, or use fewer inputs",
+        needed / 1_000_000,
+        available / 1_000_000
+    )]
+    OutOfMemory {
+        /// In bytes.
+        needed: u64,
+        /// In bytes.
+        available: u64,
+    },
     /// The numbers left the range of `f64`.
     #[error("a kernel is outside the range of f64; rescale the inputs or the weight variances to be nearer 1")]
     OutOfRange,

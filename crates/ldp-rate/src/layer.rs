@@ -1,6 +1,6 @@
 //! One hidden layer's channel law, and the upkeep of its samples as the tilt and the input kernel move.
 
-use cnn_arch::{Architecture, Batch, Inputs, Monitor};
+use cnn_arch::{Architecture, Batch, Inputs, Monitor, linalg};
 use faer::{Mat, MatRef};
 
 use crate::error::check_size;
@@ -17,6 +17,12 @@ const MOST_FIRST_ROWS: usize = 16_384;
 const SAMPLED_RANK_TOLERANCE: f64 = 1e-10;
 /// The numbers that all the samples of a network may take up, at effort 1: 800 MB.
 const SAMPLE_MEMORY: f64 = 1e8;
+/// The numbers that a sample takes up beside its normals and its maps: its weights, under several tilts at once.
+const NUMBERS_PER_SAMPLE: usize = 16;
+/// The matrices of a kernel's size that a layer and its paths hold at once.
+const MATRICES_PER_LAYER: usize = 10;
+/// The share of a sample's mean that is mixed into an estimated limit, to give it its whole range.
+const SAMPLE_SHARE: f64 = 0.005;
 const MOST_REFITS: usize = 60;
 
 /// What a solver made of one set of samples.
@@ -66,7 +72,7 @@ impl Layer {
         options: RateOptions,
     ) -> Result<Self, RateError> {
         let (limit_mean, limit_error) = limit_mean.unwrap_or_else(|| {
-            let kernel = cnn_arch::linalg::gram(limit.factor.as_ref());
+            let kernel = linalg::gram(limit.factor.as_ref());
             let next = gp_kernel::next_kernel(&readout.block, kernel.as_ref(), options.seed);
             (shifted(next.values.as_ref(), -readout.bias()), next.std_error)
         });
@@ -99,6 +105,22 @@ impl Layer {
         self.samples = self.affordable(3e8, wanted.max(6_000), wanted.max(16_000), options);
     }
 
+    /// Goes on with this many samples.
+    pub fn resample(&mut self, samples: usize) {
+        if samples != self.samples {
+            self.samples = samples;
+            self.forget_samples();
+        }
+    }
+
+    /// The memory that the layer takes with this many samples.
+    pub fn bytes_needed(&self, samples: usize) -> f64 {
+        let (size, rank) = self.limit.factor.shape();
+        let per_sample = if self.exact { 0 } else { rank + 2 * self.readout.cells + NUMBERS_PER_SAMPLE };
+        let matrices = MATRICES_PER_LAYER * (size * rank).max(self.readout.rows().pow(2));
+        (size_of::<f64>() * (samples * per_sample + matrices)) as f64
+    }
+
     /// The same layer at the limit, but sampled even if it has a closed form.
     pub fn sampled_twin(&self, options: RateOptions) -> Self {
         let mut twin = Self {
@@ -121,11 +143,19 @@ impl Layer {
         shifted(self.limit_mean.as_ref(), self.readout.bias())
     }
 
-    /// E G at the limit. An estimated one may not be semidefinite; a sample's mean is, and has the right range.
+    /// E G at the limit. An estimated one may not be semidefinite, nor have the right range, which a sample's mean has.
+    ///
+    /// The sample's mean alone is too rough: the next layer's control variate takes its input to be the true limit.
     pub fn semidefinite_limit(&mut self) -> Mat<f64> {
         let zero = Mat::zeros(self.readout.rows(), self.readout.rows());
         let sampled = (self.limit_error > 0.0).then(|| self.law_mut().tilted(zero)).flatten();
-        sampled.map_or_else(|| self.limit_mean.clone(), |tilted| tilted.mean)
+        let mended = sampled.and_then(|sampled| {
+            let positive_part = linalg::gram(Frame::of_kernel(self.limit_mean.as_ref(), 0.0).ok()?.factor.as_ref());
+            let mixed = positive_part * (1.0 - SAMPLE_SHARE) + &sampled.mean * SAMPLE_SHARE;
+            let range = Frame::of_kernel(sampled.mean.as_ref(), SAMPLED_RANK_TOLERANCE).ok()?;
+            Some(linalg::gram(range.moved_to(mixed.as_ref())?.factor.as_ref()))
+        });
+        mended.unwrap_or_else(|| self.limit_mean.clone())
     }
 
     /// Multiply-adds to draw one sample and apply a tilt to it, counting its random numbers by their time.

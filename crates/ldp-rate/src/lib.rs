@@ -1,7 +1,10 @@
 #![doc = include_str!("../README.md")]
 
+mod chain;
+mod check;
 mod curve;
 mod error;
+mod exponent;
 mod frame;
 mod goal;
 mod law;
@@ -15,13 +18,16 @@ mod reach;
 mod readout;
 mod result;
 mod scalar_cumulant;
+mod simulation;
 mod statistic;
 mod tail;
+mod target;
 
 // So that this crate can be the only dependency.
 pub use cnn_arch;
 pub use faer::{Mat, MatRef};
 
+pub use check::{Check, CheckMethod, CheckOutcome};
 pub use curve::{CurvePoint, trace_curves};
 pub use error::RateError;
 pub use legendre::{Cumulant, Stop, Transform, legendre};

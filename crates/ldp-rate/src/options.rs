@@ -10,15 +10,26 @@ pub struct RateOptions {
     pub effort: f64,
     /// Sample even where a closed form exists, to check the sampler against it.
     pub force_sampling: bool,
+    /// The bytes that may be taken. A job that needs more is refused before it draws its samples. No limit by default.
+    pub memory_limit: Option<u64>,
 }
 
 impl Default for RateOptions {
     fn default() -> Self {
-        Self { seed: 0, effort: 1.0, force_sampling: false }
+        Self { seed: 0, effort: 1.0, force_sampling: false, memory_limit: None }
     }
 }
 
 impl RateOptions {
+    pub(crate) fn check_memory(&self, bytes: f64) -> Result<(), crate::RateError> {
+        match self.memory_limit {
+            Some(available) if bytes > available as f64 => {
+                Err(crate::RateError::OutOfMemory { needed: bytes as u64, available })
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub(crate) fn check(&self) -> Result<(), crate::RateError> {
         if (0.01..=1000.0).contains(&self.effort) {
             return Ok(());

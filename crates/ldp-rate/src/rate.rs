@@ -4,128 +4,19 @@ use cnn_arch::linalg::{self, Cholesky};
 use cnn_arch::{Architecture, Batch, Block, Inputs, Monitor};
 use faer::{Mat, MatRef};
 
+use crate::chain::Chain;
 use crate::error::check_size;
 use crate::frame::{Frame, RANK_TOLERANCE};
-use crate::goal::{Factored, Goal, MatchKernel, Threshold};
 use crate::layer::{Layer, MOST_ROWS, check_network};
-use crate::path::{Path, Search};
-use crate::reach::{may_be_flat, reachable_part};
+use crate::reach::Span;
 use crate::readout::Readout;
-use crate::{BuiltinStatistic, Rate, RateError, RateOptions};
+use crate::target::{self, Data};
+use crate::{Rate, RateError, RateOptions};
 
 /// The most rows in a target matrix, whose tilt has rows²/2 free entries.
 const MOST_TARGET_ROWS: usize = 96;
-/// Stands for a scalar kernel of exactly 0, as a share of its limit. A ReLU layer's rate there is within 1e-19 of ln 2.
-pub(crate) const NEARLY_ZERO: f64 = 1e-60;
-
-/// Hidden layers, with what every search on them shares.
-pub(crate) struct Chain<'a> {
-    pub layers: Vec<Layer>,
-    pub alphas: Vec<f64>,
-    pub options: RateOptions,
-    pub monitor: &'a dyn Monitor,
-}
-
-impl<'a> Chain<'a> {
-    /// Of the last kernel, only the `rows` listed are kept.
-    pub fn new(
-        arch: &Architecture,
-        inputs: &Inputs,
-        rows: Option<&[usize]>,
-        options: RateOptions,
-        monitor: &'a dyn Monitor,
-    ) -> Result<Self, RateError> {
-        Ok(Self {
-            layers: Layer::chain(arch, inputs, rows, options, monitor)?,
-            alphas: arch.alphas(),
-            options,
-            monitor,
-        })
-    }
-
-    pub fn last(&self) -> &Layer {
-        &self.layers[self.layers.len() - 1]
-    }
-
-    pub fn at_limit(&self) -> Rate {
-        Rate::zero(self.layers.iter().map(Layer::limit_kernel).collect())
-    }
-
-    /// The rate of a goal, and the local optima found.
-    pub fn solve(&mut self, goal: &mut dyn Goal) -> Result<(Rate, Vec<Path>), RateError> {
-        let Self { layers, alphas, options, monitor } = self;
-        let count = layers.len();
-        for (index, layer) in layers.iter_mut().enumerate() {
-            layer.reset(if index + 1 == count { 30 * goal.parameters() } else { 0 }, *options);
-        }
-        let mut search = Search { layers, alphas, goal, options: *options, monitor: *monitor };
-        let paths = search.paths()?;
-        let rate = search.estimate(&paths[0])?;
-        // The samples can be large, and what follows draws its own.
-        layers.iter_mut().for_each(|layer| layer.reset(0, *options));
-        Ok((rate, paths))
-    }
-
-    /// The rate of a 1 × 1 last kernel that exceeds its bias by `excess`.
-    pub fn solve_scalar(&mut self, excess: f64) -> Result<(Rate, Vec<Path>), RateError> {
-        let (last, exact) = (self.last(), self.layers.iter().all(Layer::is_exact));
-        // An earlier layer can only be chosen to collapse if the last one is not asked to.
-        let least = if exact { NEARLY_ZERO * last.limit_mean[(0, 0)] } else { 0.0 };
-        let mut goal = Threshold::new(last, &BuiltinStatistic::Trace, excess.max(least)).without_bias();
-        let (rate, paths) = self.solve(&mut goal)?;
-        if exact && excess <= 0.0 && paths[0].tilts.iter().all(|tilted| tilted.cost < 0.5 || tilted.cost > 0.7) {
-            return Ok((Rate::infinite("no layer can make the kernel vanish"), paths));
-        }
-        Ok((rate, paths))
-    }
-
-    fn kernel_rate(&mut self, target: MatRef<f64>) -> Result<Rate, RateError> {
-        let limit = self.last().limit_kernel();
-        let near = |i: usize, j: usize| {
-            (target[(i, j)] - limit[(i, j)]).abs() <= 1e-11 * (limit[(i, i)] * limit[(j, j)]).sqrt()
-        };
-        if (0..limit.nrows()).all(|i| (0..=i).all(|j| near(i, j))) {
-            return Ok(self.at_limit());
-        }
-        let last = self.layers.len() - 1;
-        let may_degenerate = self.layers[..last].iter().any(|layer| may_be_flat(&layer.readout.block));
-        let excess = match reachable_part(&self.layers[..last], self.last(), target)? {
-            Ok(excess) => excess,
-            Err(reason) => return Ok(Rate::infinite(reason)),
-        };
-        let mut rate = if excess.nrows() == 1 {
-            self.solve_scalar(excess[(0, 0)])?.0
-        } else {
-            let mut goal = MatchKernel::new(&mut self.layers[last], &excess)?;
-            let mut rate = self.solve(&mut goal)?.0;
-            if goal.ignored > 1e-3 {
-                let doubt = "part of the target lies where the limit has almost no variance, and was left out, so the \
-                             rate is higher; use inputs that are less alike";
-                rate.doubts.push(doubt.into());
-            }
-            rate
-        };
-        if may_degenerate
-            && rate.value.is_finite()
-            && !self.layers.iter().all(Layer::is_exact)
-            && excess.norm_max() <= 0.0
-        {
-            rate.doubts.push("an earlier layer may vanish more cheaply, so this is an upper bound".into());
-        }
-        if let Some(reached) = rate.kernels.last_mut() {
-            reached.copy_from(target);
-        }
-        Ok(rate)
-    }
-
-    fn data_rate(&mut self, embedding: Mat<f64>, y: MatRef<f64>, noise_var: f64) -> Result<Rate, RateError> {
-        if y.norm_max() == 0.0 {
-            return Ok(self.at_limit());
-        }
-        let mut goal = Factored::data(self.last(), self.alphas[self.alphas.len() - 1], embedding, y, noise_var);
-        Ok(self.solve(&mut goal)?.0)
-    }
-}
+/// A block on its own is taken to read this many channels: as good as infinitely many.
+const MANY_CHANNELS: usize = 1 << 20;
 
 fn check_symmetric(matrix: MatRef<f64>, rows: usize, name: &str) -> Result<Mat<f64>, RateError> {
     let invalid = |problem: String| Err(RateError::Invalid(format!("{name} {problem}")));
@@ -169,16 +60,28 @@ fn check_columns(arch: &Architecture, rows: usize, values: MatRef<f64>, name: &s
     )))
 }
 
-fn one_layer_rate(
-    (block, index): (&Block, usize),
+/// The range of the first kernel.
+fn first_range(arch: &Architecture, inputs: &Inputs) -> Result<Span, RateError> {
+    Span::of(Batch::<f64>::new(arch, inputs).features(), 0.0)
+}
+
+/// One hidden layer, and the kernel before it.
+struct Step<'a> {
+    block: &'a Block,
+    /// Its place in the network, which gives it its own random streams.
+    index: usize,
+    channels: usize,
     frame: Frame,
-    target: MatRef<f64>,
-    options: RateOptions,
-    monitor: &dyn Monitor,
-) -> Result<Rate, RateError> {
-    let readout = Readout::new(block, frame.factor.nrows() / block.input_sites(), None);
-    let layers = vec![Layer::new(readout, frame, None, index, options)?];
-    Chain { layers, alphas: vec![1.0], options, monitor }.kernel_rate(target)
+    range: Span,
+}
+
+impl Step<'_> {
+    fn rate(self, target: MatRef<f64>, options: RateOptions, monitor: &dyn Monitor) -> Result<Rate, RateError> {
+        let readout = Readout::new(self.block, self.frame.factor.nrows() / self.block.input_sites(), None);
+        let layers = vec![Layer::new(readout, self.frame, None, self.index, options)?];
+        let mut chain = Chain { layers, channels: vec![self.channels], alphas: vec![1.0], options, monitor };
+        target::kernel_rate(&mut chain, &self.range, target)
+    }
 }
 
 /// I(`after` | `before`) for one block, per channel of its input.
@@ -202,7 +105,8 @@ pub fn layer_rate(
     if (linalg::gram(frame.factor.as_ref()) - &before).norm_l2() > 1e-8 * before.norm_l2() {
         return Err(RateError::Invalid("the kernel before is not positive semidefinite".into()));
     }
-    one_layer_rate((block, 0), frame, after.as_ref(), options, monitor)
+    let range = Span::of_kernel(before.as_ref(), &frame)?;
+    Step { block, index: 0, channels: MANY_CHANNELS, frame, range }.rate(after.as_ref(), options, monitor)
 }
 
 /// Σ αₖ·Iₖ: the rate of kernels 2 to L + 1 all being these `targets`.
@@ -231,14 +135,19 @@ pub fn joint_rate(
         |index: usize| check_target(stages[index].block(), inputs.count(), targets[index].as_ref(), &name(index));
     let mut total = Rate::zero((0..stages.len()).map(check).collect::<Result<_, _>>()?);
     let mut frame = Frame::of_features(Batch::<f64>::new(arch, inputs).features(), RANK_TOLERANCE)?;
+    let mut range = first_range(arch, inputs)?;
     for (index, (stage, alpha)) in stages.iter().zip(arch.alphas()).enumerate() {
-        let rate = one_layer_rate((stage.block(), index), frame, total.kernels[index].as_ref(), options, monitor)?;
-        if let Some(reason) = &rate.unreachable {
-            return Ok(Rate::infinite(format!("kernel {}: {reason}", index + 2)));
+        let step = Step { block: stage.block(), index, channels: stage.input_channels(), frame, range };
+        let mut rate = step.rate(total.kernels[index].as_ref(), options, monitor)?;
+        let sentences = rate.checks.iter_mut().map(|check| &mut check.summary).chain(&mut rate.unreachable);
+        sentences.for_each(|sentence| *sentence = format!("kernel {}: {sentence}", index + 2));
+        if rate.unreachable.is_some() {
+            return Ok(rate);
         }
         total.absorb(alpha, &rate);
         total.layer_rates[index] = alpha * rate.value;
         frame = Frame::of_kernel(total.kernels[index].as_ref(), RANK_TOLERANCE)?;
+        range = Span::of_kernel(total.kernels[index].as_ref(), &frame)?;
     }
     Ok(total)
 }
@@ -255,11 +164,12 @@ pub fn last_kernel_rate(
     monitor: &dyn Monitor,
 ) -> Result<Rate, RateError> {
     let target = check_target(arch.last_stage().block(), inputs.count(), target, "the target")?;
-    Chain::new(arch, inputs, None, options, monitor)?.kernel_rate(target.as_ref())
+    let mut chain = Chain::new(arch, inputs, None, options, monitor)?;
+    target::kernel_rate(&mut chain, &first_range(arch, inputs)?, target.as_ref())
 }
 
 /// The kernels that a very wide network learns under mean-field scaling, which minimise
-/// J(K) = I(K) + ½ Σ_c y_cᵀ(K + V)⁻¹y_c. The result's value is that minimum.
+/// J(K) = I(K) + ½ Σ_c y_cᵀ(K + V)⁻¹y_c. The result's value is that minimum. It is not checked a second way.
 ///
 /// `y` has a column for each output channel, and the rows of a kernel on the first few of the `inputs`. Any further
 /// inputs have no targets, and are carried along so that the kernels cover them too.
@@ -274,15 +184,20 @@ pub fn learnt_kernels(
     options: RateOptions,
     monitor: &dyn Monitor,
 ) -> Result<Rate, RateError> {
+    let data = observed(arch, inputs, y, noise_var)?;
+    data.rate(&mut Chain::new(arch, inputs, None, options, monitor)?)
+}
+
+/// Targets `y` on the first few of the inputs.
+fn observed(arch: &Architecture, inputs: &Inputs, y: MatRef<f64>, noise_var: f64) -> Result<Data, RateError> {
     if !(noise_var > 0.0 && noise_var.is_finite()) {
         return Err(RateError::Invalid(format!("the noise variance is {noise_var}; it must be positive and finite")));
     }
     let (sites, count) = (arch.output().sites(), inputs.count());
     let observed = (y.nrows() / sites).clamp(1, count);
     check_columns(arch, sites * observed, y, "the targets")?;
-    let mut chain = Chain::new(arch, inputs, None, options, monitor)?;
     let embedding = Mat::from_fn(sites * count, y.nrows(), |i, j| f64::from(i == j / observed * count + j % observed));
-    chain.data_rate(embedding, y, noise_var)
+    Ok(Data { embedding, values: y.to_owned(), noise_var })
 }
 
 /// J(K) − min J: the rate of one target (the last kernel) or of L, under the mean-field posterior given `y`.
@@ -305,7 +220,8 @@ pub fn posterior_rate(
     };
     // Its own seed, so that the two errors are independent.
     let other_seed = RateOptions { seed: options.seed ^ 1 << 63, ..options };
-    let least = learnt_kernels(arch, inputs, y, noise_var, other_seed, monitor)?;
+    let data = observed(arch, inputs, y, noise_var)?;
+    let least = data.checked_rate(&mut Chain::new(arch, inputs, None, other_seed, monitor)?)?;
     let Some(mut system) = rate.kernels.last().cloned() else { return Ok(rate) };
     (0..system.nrows()).for_each(|i| system[(i, i)] += noise_var);
     let weights = Cholesky::new(system).ok_or(RateError::OutOfRange)?.solve(y);
@@ -332,16 +248,5 @@ pub fn output_rate(
 ) -> Result<Rate, RateError> {
     check_columns(arch, arch.output().sites() * inputs.count(), output, "the outputs")?;
     let mut chain = Chain::new(arch, inputs, None, options, monitor)?;
-    let last = chain.layers.len() - 1;
-    let limit = crate::readout::shifted(chain.layers[last].semidefinite_limit().as_ref(), chain.last().readout.bias());
-    let frame = Frame::of_kernel(limit.as_ref(), RANK_TOLERANCE)?;
-    let white = linalg::product(frame.inverse.as_ref(), output);
-    let outside = (linalg::product(frame.factor.as_ref(), white.as_ref()) - output).norm_l2();
-    if outside > 1e-9 * output.norm_l2() {
-        let share = outside / output.norm_l2();
-        return Ok(Rate::infinite(format!(
-            "the output lies outside the range of every kernel, by {share:.1e} of its norm"
-        )));
-    }
-    chain.data_rate(frame.inverse.transpose().to_owned(), white.as_ref(), 0.0)
+    target::output_rate(&mut chain, &first_range(arch, inputs)?, output)
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use faer::Mat;
 
-use crate::Stop;
+use crate::{Check, Stop};
 
 /// Where a rate came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,12 +40,14 @@ pub struct Rate {
     pub method: Method,
     /// Why the solver stopped.
     pub stop: Stop,
-    /// What each hidden layer pays, αₖ·Iₖ. Empty if the rate is infinite.
+    /// What each hidden layer pays, αₖ·Iₖ. Empty if there is no path.
     pub layer_rates: Vec<f64>,
-    /// The path: kernels 2 to L + 1. Empty if the rate is infinite.
+    /// The path: kernels 2 to L + 1. Empty if there is none, as when the rate is infinite.
     pub kernels: Vec<Mat<f64>>,
     /// Why the rate is infinite.
     pub unreachable: Option<String>,
+    /// The comparisons with a second way. Empty if there was nothing to search for, or the search did not finish.
+    pub checks: Vec<Check>,
     /// Reasons not to trust the value, each with what to try. Empty if there are none.
     pub doubts: Vec<String>,
     /// Independent estimates of the last kernel, whose spread gives the error of anything computed from it.
@@ -63,6 +65,7 @@ impl Rate {
             layer_rates: vec![0.0; kernels.len()],
             kernels,
             unreachable: None,
+            checks: Vec::new(),
             doubts: Vec::new(),
             round_kernels: Vec::new(),
         }
@@ -70,6 +73,13 @@ impl Rate {
 
     pub(crate) fn infinite(reason: impl Into<String>) -> Self {
         Self { value: f64::INFINITY, unreachable: Some(reason.into()), ..Self::zero(Vec::new()) }
+    }
+
+    /// For the edge of a range, which wide networks never reach but this one may. Only the bound 0 is known.
+    pub(crate) fn on_edge() -> Self {
+        let doubt = "this lies on the edge of what the network can make. A narrow layer or rounding may put it there, \
+                     but it has no finite rate as the width grows; ask about something nearer the limit";
+        Self { std_error: f64::INFINITY, layer_rates: Vec::new(), doubts: vec![doubt.into()], ..Self::zero(Vec::new()) }
     }
 
     /// Adds `weight` times another rate's value, with its error and its doubts.
@@ -80,6 +90,7 @@ impl Rate {
         if matches!(self.stop, Stop::NotNeeded | Stop::Converged) && other.stop != Stop::NotNeeded {
             self.stop = other.stop;
         }
+        self.checks.extend_from_slice(&other.checks);
         self.doubts.extend_from_slice(&other.doubts);
     }
 

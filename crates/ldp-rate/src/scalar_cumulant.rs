@@ -10,6 +10,8 @@ use crate::{Cumulant, RateError, RateOptions, Stop, legendre};
 
 /// The fewest effective samples that are believed.
 pub(crate) const FEWEST_EFFECTIVE: f64 = 200.0;
+/// A tilt is not made more than this many times its Gaussian guess. That shrinks a kernel by about as much.
+const MOST_TILT_GROWTH: f64 = 1e15;
 
 /// Λ(θ) = ln E exp θ·tr(A·(G(z) − b·11ᵀ)) for z ~ N(0, K).
 ///
@@ -128,7 +130,8 @@ impl ScalarCumulant {
         // Newton's method on √(2·cost), which is nearly linear in the tilt, kept inside a bracket.
         let wanted = (2.0 * cost).sqrt();
         let (mut low, mut high, mut tilt) = (0.0, f64::INFINITY, wanted / variance.sqrt());
-        let (furthest, tolerance) = if self.is_exact() { (1e9 * tilt, 1e-12) } else { (1e5 * tilt, 1e-5) };
+        let furthest = MOST_TILT_GROWTH * tilt;
+        let tolerance = if self.is_exact() { 1e-12 } else { 1e-5 };
         for _ in 0..100 {
             let mut next = f64::NAN;
             match self.moments(tilt) {

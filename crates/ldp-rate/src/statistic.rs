@@ -140,6 +140,10 @@ impl Side {
     pub(crate) fn sign(self) -> f64 {
         if self == Self::Above { 1.0 } else { -1.0 }
     }
+
+    pub(crate) fn opposite(self) -> Self {
+        if self == Self::Above { Self::Below } else { Self::Above }
+    }
 }
 
 /// The event that a statistic of the last kernel lies on one side of a threshold.
@@ -151,6 +155,9 @@ pub struct Event<'a> {
 }
 
 impl<'a> Event<'a> {
+    /// A value that misses the threshold by this share of it is taken to be on it.
+    pub(crate) const SLACK: f64 = 1e-14;
+
     /// The event that `statistic` is on this side of `threshold`.
     pub fn new(statistic: &'a dyn Statistic, side: Side, threshold: f64) -> Self {
         Self { statistic, side, threshold }
@@ -158,6 +165,6 @@ impl<'a> Event<'a> {
 
     /// Allows for the rounding of a value that sits on the threshold with positive probability.
     pub(crate) fn includes(&self, value: f64) -> bool {
-        self.side.sign() * (value - self.threshold) >= -1e-14 * self.threshold.abs()
+        self.side.sign() * (value - self.threshold) >= -Self::SLACK * self.threshold.abs()
     }
 }

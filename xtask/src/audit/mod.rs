@@ -4,6 +4,8 @@ mod network;
 mod posteriors;
 mod rates;
 
+use std::time::Instant;
+
 use anyhow::{Context, Result, ensure};
 use cnn_arch::support::{Stream, stream};
 use rayon::prelude::*;
@@ -147,9 +149,10 @@ pub fn run(args: &Args) -> Result<()> {
         let count = (family.questions as f64 * args.scale).ceil() as usize;
         let numbers = args.only.map_or(0..count, |only| only..only + 1);
         let ask = |number: usize| {
+            let started = Instant::now();
             let finding = family.finding(args.seed, number)?;
             if args.verbose || args.only.is_some() || !finding.is_trusted() || finding.is_silently_wrong() {
-                println!("{} {number}: {}", family.name, finding.describe());
+                println!("{} {number}, in {:.1?}: {}", family.name, started.elapsed(), finding.describe());
             }
             Ok(finding)
         };

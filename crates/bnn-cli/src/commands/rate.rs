@@ -12,7 +12,7 @@ use crate::data::{Array, Targets};
 use crate::error::refuse;
 use crate::flags::positive_number;
 use crate::outcome::Outcome;
-use crate::rates::{PathArgs, Problem, ProblemArgs, ShownRate, verdict};
+use crate::rates::{PathArgs, Problem, ProblemArgs, ShownRate, Trust};
 use crate::session::Session;
 
 /// The share of a target's largest entry by which it may differ from its transpose.
@@ -45,7 +45,8 @@ pub struct Args {
 struct Fields {
     #[serde(flatten)]
     rate: ShownRate,
-    trusted: bool,
+    #[serde(flatten)]
+    trust: Trust,
 }
 
 pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
@@ -71,13 +72,13 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
     };
     let rate = rate.map_err(|error| problem.explain(error, flags))?;
 
-    let fields = Fields { rate: ShownRate::of(&rate), trusted: rate.doubts.is_empty() };
+    let fields = Fields { rate: ShownRate::of(&rate), trust: Trust::new(&[("rate", &rate.checks)], &rate.doubts) };
     let mut text = fields.rate.text(title);
     if (args.y.is_some() || args.output.is_some()) && rate.dearest_layer().is_some() {
         text += "The layers pay the prior's rate of the path, which leaves out the term for --y or --output.\n";
     }
     let unsaved = files.save(&rate, &mut text)?;
-    text += verdict(&rate.doubts);
+    text += &fields.trust.text();
     Ok(Outcome::new(text, &fields)?.with_warnings(rate.doubts).with_warnings(unsaved))
 }
 

@@ -5,7 +5,7 @@ use ldp_rate::{Event, Side, tail};
 use serde::Serialize;
 
 use crate::outcome::Outcome;
-use crate::rates::{PathArgs, ProblemArgs, ShownRate, StatisticArgs, verdict, with_error};
+use crate::rates::{PathArgs, ProblemArgs, ShownRate, StatisticArgs, Trust, with_error};
 use crate::session::Session;
 
 #[derive(clap::Args)]
@@ -41,7 +41,8 @@ struct Fields {
     probability_method: String,
     draws: usize,
     effective_draws: f64,
-    trusted: bool,
+    #[serde(flatten)]
+    trust: Trust,
 }
 
 pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
@@ -63,7 +64,7 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
         probability_method: found.method.to_string(),
         draws: found.draws,
         effective_draws: found.effective_draws,
-        trusted: found.doubts.is_empty(),
+        trust: Trust::new(&[("rate", &found.rate.checks), ("probability", &found.checks)], &found.doubts),
     };
     let mut text =
         format!("Event: {name} {sign} {threshold} (at infinite width it is {})\n", with_error(found.limit, 0.0));
@@ -74,6 +75,6 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
     }
     text += &format!(")\n{}", fields.rate.text("Rate"));
     let unsaved = files.save(&found.rate, &mut text)?;
-    text += verdict(&found.doubts);
+    text += &fields.trust.text();
     Ok(Outcome::new(text, &fields)?.with_warnings(found.doubts).with_warnings(unsaved))
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::flags::positive_number;
 use crate::outcome::Outcome;
-use crate::rates::{ProblemArgs, ShownRate, StatisticArgs, verdict, with_error};
+use crate::rates::{ProblemArgs, ShownRate, StatisticArgs, Trust, with_error};
 use crate::report::short;
 use crate::session::Session;
 
@@ -42,7 +42,8 @@ struct Fields {
     method: String,
     above: ShownRate,
     below: ShownRate,
-    trusted: bool,
+    #[serde(flatten)]
+    trust: Trust,
 }
 
 pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
@@ -60,6 +61,8 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
         width(&problem.arch, &problem.inputs, &statistic, tolerance, args.probability, problem.options, &progress)
             .map_err(|error| problem.explain(error, &flags))?;
 
+    let checks =
+        [("rate above", &found.above.checks[..]), ("rate below", &found.below.checks), ("probability", &found.checks)];
     let fields = Fields {
         width: found.width,
         std_error: found.std_error,
@@ -67,19 +70,19 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
         method: found.method.to_string(),
         above: ShownRate::of(&found.above),
         below: ShownRate::of(&found.below),
-        trusted: found.doubts.is_empty(),
+        trust: Trust::new(&checks, &found.doubts),
     };
     let text = [
-        &format!("Width: {} ± {} (method: {})\n", found.width, short(found.std_error), found.method),
-        &format!(
+        format!("Width: {} ± {} (method: {})\n", found.width, short(found.std_error), found.method),
+        format!(
             "It keeps {} within {distance} of its limit, {}, except with probability {:e}.\n",
             args.statistic.stat,
             with_error(found.limit, 0.0),
             args.probability
         ),
-        &fields.above.text("Rate of straying above"),
-        &fields.below.text("Rate of straying below"),
-        verdict(&found.doubts),
+        fields.above.text("Rate of straying above"),
+        fields.below.text("Rate of straying below"),
+        fields.trust.text(),
     ];
     Ok(Outcome::new(text.concat(), &fields)?.with_warnings(found.doubts))
 }

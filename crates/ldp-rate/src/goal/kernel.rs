@@ -11,6 +11,7 @@ use crate::law::{Law, Tilted};
 use crate::layer::{Attempt, Layer};
 use crate::legendre::dot;
 use crate::packed::{covariance_fits, gaussian_covariance, pack, packed_len, unpack};
+use crate::reach::TOLERANCE;
 use crate::readout::Readout;
 use crate::{Cumulant, RateError, Stop, legendre};
 
@@ -19,6 +20,8 @@ pub(crate) struct MatchKernel {
     /// W, with W·limit·Wᵀ = I and W·target·Wᵀ diagonal. The tilt is Wᵀ·τ·W.
     whitener: Mat<f64>,
     target: Vec<f64>,
+    /// The size of the target before it was whitened.
+    target_norm: f64,
     /// τ, packed.
     tilt: Vec<f64>,
     /// The share of the target that lies where the limit has too little variance to be resolved.
@@ -35,8 +38,10 @@ impl MatchKernel {
         let rotation = linalg::symmetric_eigen(white.as_ref()).ok_or(RateError::OutOfRange)?.1;
         let whitener = linalg::product(rotation.transpose(), frame.inverse.as_ref());
         let target = pack(linalg::congruence(whitener.as_ref(), excess.as_ref()).as_ref());
-        let ignored = ignored / excess.norm_l2().max(f64::MIN_POSITIVE);
-        Ok(Self { readout: layer.readout.clone(), whitener, tilt: vec![0.0; target.len()], target, ignored })
+        let target_norm = excess.norm_l2();
+        let ignored = ignored / target_norm.max(f64::MIN_POSITIVE);
+        let tilt = vec![0.0; target.len()];
+        Ok(Self { readout: layer.readout.clone(), whitener, target, target_norm, tilt, ignored })
     }
 
     fn tilt_of(&self, packed: &[f64]) -> Mat<f64> {
@@ -135,8 +140,9 @@ impl Goal for MatchKernel {
         self.tilt.fill(0.0);
     }
 
-    /// A tilt with this value has tr(T·target) > 0 while tr(T·G) ≤ 0 for every channel, to within rounding.
-    fn hopeless_value(&self) -> f64 {
-        1e6 * (1.0 + dot(&self.target, &self.target).sqrt())
+    /// A tilt with this value has tr(T·target) > 0 while tr(T·G) ≤ 0 for every channel, by more than rounding.
+    fn hopeless_value(&self, tilt: &Mat<f64>) -> f64 {
+        let diverged = 1e6 * (1.0 + dot(&self.target, &self.target).sqrt());
+        diverged.max(TOLERANCE * tilt.norm_l2() * self.target_norm)
     }
 }

@@ -39,8 +39,8 @@ pub(crate) trait Goal {
         Vec::new()
     }
 
-    /// A value beyond which a closed form's solver has proved that the goal cannot be met.
-    fn hopeless_value(&self) -> f64 {
+    /// A value beyond which a closed form's solver has proved, with this tilt, that the goal cannot be met.
+    fn hopeless_value(&self, _tilt: &Mat<f64>) -> f64 {
         f64::INFINITY
     }
 }

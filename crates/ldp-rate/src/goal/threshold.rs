@@ -6,6 +6,7 @@ use faer::Mat;
 use super::Goal;
 use crate::law::Law;
 use crate::layer::{Attempt, Layer, reach_mean};
+use crate::reach::TOLERANCE;
 use crate::readout::shifted;
 use crate::scalar_cumulant::FEWEST_EFFECTIVE;
 use crate::statistic::eigen_projectors;
@@ -102,7 +103,8 @@ impl Goal for Threshold<'_> {
         if is_top { eigen_projectors(self.limit.as_ref(), 5).split_off(1) } else { Vec::new() }
     }
 
-    fn hopeless_value(&self) -> f64 {
-        if self.statistic.is_linear() { 1e60 } else { f64::INFINITY }
+    fn hopeless_value(&self, tilt: &Mat<f64>) -> f64 {
+        let beyond_rounding = TOLERANCE * tilt.norm_l2() * self.limit.norm_l2();
+        if self.statistic.is_linear() { beyond_rounding.max(1e60) } else { f64::INFINITY }
     }
 }

@@ -35,6 +35,12 @@ pub(crate) struct Tilted {
 }
 
 impl Tilted {
+    /// Frees what grows with the number of samples. The law can then no longer be asked about this tilt.
+    pub fn drop_samples(&mut self) {
+        self.values = Vec::new();
+        self.weights = Vec::new();
+    }
+
     /// The variance of tr(T G) over the samples.
     pub fn variance(&self) -> f64 {
         let samples = || self.weights.iter().zip(&self.values).filter(|(weight, _)| **weight > 0.0);

@@ -2,7 +2,8 @@
 
 use faer::Mat;
 
-use super::{Path, Push, Search};
+use super::{PROBE, Path, Push, Search};
+use crate::law::Tilted;
 use crate::{RateError, Stop};
 
 /// How one layer's tilt T compares with the tilt P that the later layers ask of it.
@@ -18,6 +19,7 @@ pub(super) struct Wishes {
     relief: f64,
     /// The rate at which the cost falls on moving towards the wishes.
     slope: f64,
+    /// What the best path nearby would save, if every layer answered linearly.
     pub gap: f64,
 }
 
@@ -25,7 +27,7 @@ impl Wishes {
     /// The pushes that go this share of the way.
     pub fn pushes(&self, path: &Path, share: f64) -> Vec<Push> {
         let (kept, taken) = (1.0 - share, share * self.relief);
-        let push = |(wish, tilted): (&Wish, &crate::law::Tilted)| {
+        let push = |(wish, tilted): (&Wish, &Tilted)| {
             let [own, mixed, wanted] = wish.products;
             let cost = 0.5 * (kept * kept * own + 2.0 * kept * taken * mixed + taken * taken * wanted);
             (&tilted.tilt * kept + &wish.wanted * taken, cost.max(0.0))
@@ -38,14 +40,20 @@ impl Search<'_> {
     /// The layers must still be as [`Search::forward`] left them for this path.
     pub(super) fn wishes(&mut self, path: &Path) -> Wishes {
         let last = self.layers.len() - 1;
-        let (mut layers, mut worth) = (Vec::new(), 1.0);
+        let mut layers = Vec::new();
+        let mut wanted = self.wanted_before(last, &path.tilts[last]);
         for index in (0..last).rev() {
-            let (wanted, tilted) = (self.wanted_before(index + 1, &path.tilts[index + 1]) * worth, &path.tilts[index]);
+            let tilted = &path.tilts[index];
             let products = self.layers[index].law_mut().covariances(tilted, wanted.as_ref());
             let tilts = products[0] > 0.0 && tilted.cost > 0.0;
             let scale = if tilts { 2.0 * tilted.cost / products[0] } else { 1.0 };
-            // What a little more of this layer's tilt is worth downstream, against what it costs here.
-            worth = if tilts { products[1] / products[0] } else { 0.0 };
+            let before = match index {
+                0 => Mat::new(),
+                // Scaled by what a little more of this layer's tilt is worth downstream, against what it costs here.
+                _ if tilts => self.wanted_before(index, tilted) * (products[1] / products[0]),
+                _ => self.wanted_through_idle(index, &wanted),
+            };
+            let wanted = std::mem::replace(&mut wanted, before);
             layers.insert(0, Wish { wanted, products: products.map(|product| scale * product) });
         }
         let sum = |k: usize| layers.iter().zip(self.alphas).map(|(wish, alpha)| alpha * wish.products[k]).sum::<f64>();
@@ -53,10 +61,23 @@ impl Search<'_> {
             ([0, 1, 2].map(sum), 2.0 * self.alphas[last] * path.tilts[last].cost.max(0.0));
         let mut relief = (mixed + spent) / (wanted + spent).max(f64::MIN_POSITIVE);
         let slope = |relief: f64| relief * (wanted - mixed) + own - mixed;
+        // A wide last layer asks for far more than it needs, and magnifies the noise of the layers before it.
+        let gap = 0.5 * if self.is_exact() { slope(1.0) } else { slope(relief) }.max(0.0);
         if slope(relief) <= 0.0 {
             relief = 1.0;
         }
-        Wishes { layers, relief, slope: slope(relief), gap: 0.5 * slope(1.0).max(0.0) }
+        Wishes { layers, relief, slope: slope(relief), gap }
+    }
+
+    /// What a layer with no tilt passes back of what is `wanted` of it. A small tilt in that direction shows it.
+    fn wanted_through_idle(&mut self, index: usize, wanted: &Mat<f64>) -> Mat<f64> {
+        let law = self.layers[index].law_mut();
+        let probe = law.along(wanted.as_ref()).and_then(|line| {
+            let strength = Some(line.tilt_for_cost(PROBE).0).filter(|&strength| strength > 0.0)?;
+            Some((law.tilted_along(&line, wanted.as_ref(), strength)?, strength))
+        });
+        let rows = self.layers[index - 1].readout.rows();
+        probe.map_or(Mat::zeros(rows, rows), |(tilted, strength)| self.wanted_before(index, &tilted) / strength)
     }
 
     /// Descends from `path`, which must be the last one that [`Search::forward`] gave.

@@ -8,19 +8,32 @@
 mod descent;
 mod estimate;
 mod linear;
+mod pricing;
 mod scalar;
+mod scan;
 mod starts;
 
 use cnn_arch::{Monitor, linalg};
 use faer::Mat;
 
+pub(crate) use self::scan::Lead;
 use crate::goal::Goal;
 use crate::law::Tilted;
 use crate::layer::{Attempt, Layer};
 use crate::{RateError, RateOptions, Stop};
 
+/// A relative entropy small enough for a layer to answer linearly.
+const PROBE: f64 = 0.004;
+
 /// A direction for a tilt, and the relative entropy to spend along it.
 pub(crate) type Push = (Mat<f64>, f64);
+
+/// What a search is given beyond its own starts. With any, it is a second search, and tries harder.
+#[derive(Clone, Default)]
+pub(crate) struct Hints {
+    pub leads: Vec<Lead>,
+    pub starts: Vec<Vec<Push>>,
+}
 
 #[derive(Clone)]
 pub(crate) struct Path {
@@ -43,7 +56,12 @@ impl Path {
         self.stop == Stop::Converged
     }
 
-    fn pushes(&self) -> Vec<Push> {
+    fn without_samples(mut self) -> Self {
+        self.tilts.iter_mut().for_each(Tilted::drop_samples);
+        self
+    }
+
+    pub fn pushes(&self) -> Vec<Push> {
         self.tilts[..self.tilts.len() - 1].iter().map(|tilted| (tilted.tilt.clone(), tilted.cost)).collect()
     }
 }
@@ -59,6 +77,12 @@ pub(crate) struct Search<'a> {
 impl Search<'_> {
     fn is_exact(&self) -> bool {
         self.layers.iter().all(Layer::is_exact)
+    }
+
+    /// The pushes that leave every earlier layer at its prior.
+    fn idle_pushes(&self) -> Vec<Push> {
+        let idle = |layer: &Layer| (Mat::zeros(layer.readout.rows(), layer.readout.rows()), 0.0);
+        self.layers[..self.layers.len() - 1].iter().map(idle).collect()
     }
 
     /// Sends the pushes through the layers. `Ok(None)` if the numbers break down on the way.

@@ -68,10 +68,10 @@ impl Search<'_> {
         let Some((alone, _)) = self.through(&limits[..last]) else { return Ok(Vec::new()) };
         // A goal that the last layer met only to within rounding may lie further out than its mean shows.
         let distance = match alone.tilts[last].mean[(0, 0)].ln() - limits[last] {
-            far if far < -75.0 => crate::rate::NEARLY_ZERO.ln(),
+            far if far < -75.0 => crate::chain::NEARLY_ZERO.ln(),
             distance => distance,
         };
-        if last == 0 || !distance.is_finite() || alone.value > self.goal.hopeless_value() {
+        if last == 0 || !distance.is_finite() || self.is_hopeless(&alone) {
             return Ok(vec![alone]);
         }
         let mut paths = Vec::new();

@@ -5,20 +5,22 @@ use cnn_arch::linalg;
 use cnn_arch::support::stream;
 use faer::Mat;
 
-use super::{Path, Push, Search};
+use super::{Hints, PROBE, Path, Push, Search};
 use crate::RateError;
 use crate::law::normal_matrix;
 use crate::layer::Layer;
 
-/// A relative entropy small enough for a layer to answer linearly.
-const PROBE: f64 = 0.004;
+/// A scan's best point is descended from if it costs less than this many times the cheapest path.
+const PROMISING: f64 = 2.5;
+/// However low the effort, this many of those descents are allowed.
+const FEWEST_DESCENTS: usize = 3;
 
 #[derive(Clone, Copy)]
 enum Variant {
     /// The layers share the cost as they would for a small deviation.
     Shared,
-    /// One layer pays nearly all.
-    Alone(usize),
+    /// The last layer pays nearly all.
+    LastAlone,
     /// The earlier layers work on one input.
     Input(usize),
     /// The directions are bent at random.
@@ -27,7 +29,7 @@ enum Variant {
 
 impl Search<'_> {
     /// The distinct local optima that were found, cheapest first. Incomplete ones are kept only if all are.
-    pub fn paths(&mut self) -> Result<Vec<Path>, RateError> {
+    pub fn paths(&mut self, hints: &Hints) -> Result<Vec<Path>, RateError> {
         let mut paths = Vec::new();
         if self.is_scalar() {
             paths = self.scalar_paths()?;
@@ -39,6 +41,7 @@ impl Search<'_> {
                     allowed = allowed.max(2);
                 }
             }
+            self.descend_beyond_barriers(hints, &mut paths)?;
         }
         paths.sort_by(|a, b| a.ranking().total_cmp(&b.ranking()));
         let mut distinct: Vec<Path> = Vec::new();
@@ -61,6 +64,42 @@ impl Search<'_> {
         (1e10 * self.options.effort / self.layers.iter().map(work).sum::<f64>()).clamp(1.0, 24.0) as usize
     }
 
+    fn most_steps(&self) -> usize {
+        if self.is_exact() { 1500 } else { 25 }
+    }
+
+    /// Adds the local optima that scans lead to, and those near the starts that were given.
+    fn descend_beyond_barriers(&mut self, hints: &Hints, paths: &mut Vec<Path>) -> Result<(), RateError> {
+        if self.layers.len() == 1 || paths.iter().any(|path| self.is_hopeless(path)) {
+            return Ok(());
+        }
+        for pushes in &hints.starts {
+            paths.extend(self.descend_from(pushes)?);
+        }
+        let cheapest = |paths: &[Path]| paths.iter().map(Path::ranking).fold(f64::INFINITY, f64::min);
+        let allowed = self.affordable_starts() * if hints.starts.is_empty() { 1 } else { 4 };
+        let mut leads = self.standard_leads();
+        // A scan costs about a third of a descent. Each layer's collapse is always tried.
+        leads.truncate((3 * allowed).max(self.layers.len()));
+        leads.splice(0..0, hints.leads.iter().cloned());
+        let mut descents = 0;
+        for start in self.scan(&leads, cheapest(paths))? {
+            let is_new = paths.iter().all(|path| !path.is_usable() || differ(&start, path, self.alphas));
+            let is_promising = start.value < PROMISING * cheapest(paths) && descents < allowed.max(FEWEST_DESCENTS);
+            if is_new && is_promising || start.value < cheapest(paths) {
+                paths.extend(self.descend_from(&start.pushes())?);
+                descents += 1;
+            }
+        }
+        Ok(())
+    }
+
+    fn descend_from(&mut self, pushes: &[Push]) -> Result<Option<Path>, RateError> {
+        self.goal.restart(None);
+        let Some(start) = self.forward(pushes, false)? else { return Ok(None) };
+        Ok(Some(self.descend(start, self.most_steps())?.without_samples()))
+    }
+
     fn descend_from_starts(
         &mut self,
         hint: Option<Mat<f64>>,
@@ -68,14 +107,11 @@ impl Search<'_> {
         paths: &mut Vec<Path>,
     ) -> Result<(), RateError> {
         let last = self.layers.len() - 1;
-        let idle = |layer: &Layer| (Mat::zeros(layer.readout.rows(), layer.readout.rows()), 0.0);
-        let idle: Vec<Push> = self.layers[..last].iter().map(idle).collect();
         self.goal.restart(hint.clone());
-        let Some(alone) = self.forward(&idle, false)? else { return Ok(()) };
-        let hopeless = self.layers[last].is_exact() && !alone.is_complete() && alone.value > self.goal.hopeless_value();
-        let probes = if last == 0 || hopeless { None } else { self.probe(&alone) };
+        let Some(alone) = self.forward(&self.idle_pushes(), false)? else { return Ok(()) };
+        let probes = if last == 0 || self.is_hopeless(&alone) { None } else { self.probe(&alone) };
         let Some(probes) = probes else {
-            paths.push(alone);
+            paths.push(alone.without_samples());
             return Ok(());
         };
         let (cost, inputs) = (alone.tilts[last].cost, self.layers[0].readout.inputs);
@@ -83,17 +119,15 @@ impl Search<'_> {
         // Small deviations are Gaussian, and have one optimum.
         if cost > 0.01 {
             variants.extend((0..inputs.min(6)).filter(|_| inputs > 1).map(Variant::Input));
-            let may_collapse =
-                |index: &usize| cost > 0.1 && crate::reach::may_be_flat(&self.layers[*index].readout.block);
-            variants.extend((0..=last).filter(may_collapse).map(Variant::Alone));
+            let may_collapse = cost > 0.1 && !self.layers[last].readout.block.is_linear();
+            variants.extend(may_collapse.then_some(Variant::LastAlone));
             variants.extend((0..if self.is_exact() { 4 } else { 1 }).map(Variant::Bent));
         }
-        let most_steps = if self.is_exact() { 1500 } else { 25 };
         for variant in variants.into_iter().take(allowed) {
             self.goal.restart(hint.clone());
             let pushes = self.first_pushes(&probes, cost, variant);
-            if let Some(start) = self.scaled_start(pushes, matches!(variant, Variant::Alone(_)))? {
-                paths.push(self.descend(start, most_steps)?);
+            if let Some(start) = self.scaled_start(pushes, matches!(variant, Variant::LastAlone))? {
+                paths.push(self.descend(start, self.most_steps())?.without_samples());
             }
         }
         if paths.is_empty() {
@@ -129,9 +163,7 @@ impl Search<'_> {
             let (rows, shared) = (direction.nrows(), cost * weight / (1.0 + help).powi(2));
             match variant {
                 Variant::Shared => (direction.clone(), shared),
-                Variant::Alone(layer) => {
-                    (direction.clone(), if layer == index { 0.9 * cost.min(0.75) } else { 0.02 * shared })
-                }
+                Variant::LastAlone => (direction.clone(), 0.02 * shared),
                 Variant::Input(input) => {
                     let kept = |i: usize| if i % inputs == input { 1.0 } else { 0.0 };
                     let frame = &self.layers[index + 1].limit;
@@ -173,7 +205,7 @@ impl Search<'_> {
 
 impl Path {
     /// Whether the goal was met, even if the descent did not settle.
-    fn is_usable(&self) -> bool {
+    pub(super) fn is_usable(&self) -> bool {
         self.is_complete() || self.gap > 0.0 && self.tilts.iter().all(|tilted| tilted.effective.is_infinite())
     }
 

@@ -1,19 +1,26 @@
 //! The probability of an event of the last kernel at a real width.
 
 mod guide;
+mod narrowing;
 mod pool;
+mod probability;
 mod problem;
+mod restriction;
+mod saddlepoint;
 mod sampler;
 mod width;
+mod width_curve;
 
 use std::f64::consts::LN_10;
 use std::fmt;
 
 use cnn_arch::{Architecture, Inputs, Monitor};
 
-use self::problem::{Problem, Setting};
+use self::probability::Budget;
+pub(crate) use self::problem::Problem;
+use self::restriction::Restriction;
 pub use self::width::{Tolerance, Width, width};
-use crate::{Event, Rate, RateError, RateOptions};
+use crate::{Check, Event, Rate, RateError, RateOptions};
 
 /// The standard error in ln P at which sampling stops: 0.006 in log₁₀ P.
 const PRECISION: f64 = 0.014;
@@ -67,6 +74,8 @@ pub struct Tail {
     pub draws: usize,
     /// How many equal draws their weights are worth.
     pub effective_draws: f64,
+    /// The comparison of the probability with a second way, if it has one beyond those that the rate holds.
+    pub checks: Vec<Check>,
     /// Reasons not to trust the rate or the probability, each with what to try.
     pub doubts: Vec<String>,
 }
@@ -104,22 +113,29 @@ pub fn tail_by_width(
             "the threshold ({threshold}) must be finite, and each width 1 or more"
         )));
     }
-    let restricted = problem::restriction(arch, inputs, event.statistic)?;
-    let mut setting = Setting::new(arch, inputs, event.statistic, restricted.as_ref(), options, monitor)?;
-    let mut problem = Problem::new(&mut setting, event.side, event.threshold)?;
+    let restriction = Restriction::new(arch, inputs, event.statistic)?;
+    let event = Event { statistic: restriction.statistic(), ..event };
+    let (mut chain, limit) = restriction.chain(arch, inputs, options, monitor)?;
+    let narrowest = chain.channels_at(widths.iter().copied().min().unwrap_or(1) as u64);
+    let mut problem = Problem::solved(&mut chain, event, &narrowest)?;
+    let budget = Budget { precision: PRECISION / options.effort.sqrt(), work: WORK * options.effort };
     let mut at_width = |&width: &usize| {
-        let found =
-            problem.probability(&mut setting, width, PRECISION / options.effort.sqrt(), WORK * options.effort)?;
+        let channels = chain.channels_at(width as u64);
+        let mut found = problem.probability(&mut chain, &channels, budget)?;
+        let check = problem.check_probability(&chain, &channels, &mut found)?;
+        let rate = problem.solution.rate.clone();
+        let doubts = rate.doubts.iter().cloned().chain(found.doubt).chain(check.as_ref().and_then(Check::doubt));
         Ok(Tail {
-            rate: problem.rate.clone(),
-            limit: setting.limit,
+            doubts: doubts.collect(),
+            checks: check.into_iter().collect(),
+            rate,
+            limit,
             width,
             log10_probability: found.log_probability.min(0.0) / LN_10,
             log10_std_error: found.std_error / LN_10,
             method: found.method,
             draws: found.draws,
             effective_draws: found.effective,
-            doubts: problem.rate.doubts.iter().cloned().chain(found.doubt).collect(),
         })
     };
     widths.iter().map(&mut at_width).collect()

@@ -13,13 +13,19 @@ use super::guide::LayerGuide;
 use super::pool::{Pools, choose, log_chance};
 use crate::law::Proposal;
 use crate::layer::Layer;
-use crate::readout::{Action, Readout, shifted};
+use crate::readout::{Action, Readout};
 use crate::scalar_cumulant::{effective_count, normalise};
+use crate::simulation::{is_worth_factoring, kernel_of, next_features};
 use crate::{Event, RateError};
 
 /// Steps of the ladder of strengths, in standard deviations of the layer's kernel, and their chances.
-const LADDER: [(f64, f64); 5] = [(-3.0, 0.02), (-1.5, 0.08), (0.0, 0.8), (1.5, 0.08), (3.0, 0.02)];
+const LADDER: [(f64, f64); 5] = [(-3.0, 0.02), (-1.5, 0.08), (0.0, 0.77), (1.5, 0.08), (3.0, 0.02)];
+/// The rest of the chance: that the layer is not tilted at all, in case its tilt was fitted to noise.
+const UNTILTED_RUNG: f64 = 0.03;
 const PILOT_DRAWS: usize = 8;
+/// With fewer effective draws than this, a run goes on for up to [`OVERTIME`] times the draws that it was allowed.
+const ENOUGH_EFFECTIVE: f64 = 100.0;
+const OVERTIME: usize = 4;
 
 struct Stage<'a> {
     readout: &'a Readout,
@@ -50,23 +56,6 @@ pub(super) struct Sampled {
     pub effective: f64,
 }
 
-/// The features that the next layer's channels are drawn from, with few columns.
-fn next_features(readout: &Readout, maps: &Mat<f64>) -> Mat<f64> {
-    let (channels, taps, rows) = (maps.nrows(), readout.taps.len(), readout.rows());
-    if 2 * channels * taps > 3 * rows {
-        let kernel = shifted((readout.total(maps.as_ref()) / channels as f64).as_ref(), readout.bias());
-        return linalg::semidefinite_factor(kernel.as_ref(), 1e-14);
-    }
-    let (mut features, scale) =
-        (Mat::full(rows, channels * taps + 1, readout.bias().sqrt()), (readout.scale / channels as f64).sqrt());
-    for tap in 0..taps {
-        features
-            .subcols_mut(tap * channels, channels)
-            .copy_from((readout.tap_features(maps.as_ref(), tap) * scale).transpose());
-    }
-    features
-}
-
 impl<'a> Sampler<'a> {
     /// `shares` has one more entry than `paths`. With no paths, this is plain simulation.
     pub fn new(
@@ -92,7 +81,7 @@ impl<'a> Sampler<'a> {
         let linear = event.statistic.is_linear().then(|| {
             let weights = event.statistic.gradient(last.limit_mean.as_ref()) * event.side.sign();
             let goal = event.side.sign() * event.threshold - last.readout.bias() * weights.sum();
-            (last.readout.action(weights.as_ref()), goal - 1e-14 * event.threshold.abs())
+            (last.readout.action(weights.as_ref()), goal - Event::SLACK * event.threshold.abs())
         });
         Self { stages, first_features: layers[0].limit.factor.as_ref(), paths, shares, event, linear }
     }
@@ -123,7 +112,7 @@ impl<'a> Sampler<'a> {
         for (index, stage) in self.stages.iter().enumerate() {
             let ((steered, size), rows) = (stage.projector.shape(), stage.readout.rows() as f64);
             let (channels, columns) = (stage.channels as f64, (stage.channels * stage.readout.taps.len()) as f64);
-            let gram = if 2.0 * columns > 3.0 * rows {
+            let gram = if is_worth_factoring(stage.readout, stage.channels) {
                 channels * stage.readout.work() as f64 + rows.powi(3)
             } else {
                 10.0 * rows * columns
@@ -188,16 +177,18 @@ impl<'a> Sampler<'a> {
                 let earlier = log_prior - normalise(&mut log_chances);
                 return earlier + self.finish(&pools, (&guides, &strengths), &log_chances, rng);
             }
+            let untilted = pools.chances(&pools.log_ratios, 0.0);
             let ladder = |(guide, &strength): (&&LayerGuide, &f64)| {
                 let (values, step) =
                     (values_of(guide), (stage.channels as f64 * guide.variance).sqrt().recip().min(0.25));
                 LADDER
                     .iter()
                     .map(|&(rung, share)| (share, pools.chances(&values, strength * (1.0 + rung * step))))
+                    .chain([(UNTILTED_RUNG, untilted.clone())])
                     .collect()
             };
             let mut ladders: Vec<Vec<(f64, Vec<f64>)>> = guides.iter().zip(&strengths).map(ladder).collect();
-            ladders.push(vec![(1.0, pools.chances(&pools.log_ratios, 0.0))]);
+            ladders.push(vec![(1.0, untilted)]);
             let rung = choose(&ladders[followed].iter().map(|rung| rung.0).collect::<Vec<_>>(), rng);
             let picks = pools.pick(&ladders[followed][rung].1, rng);
             for (total, ladder) in log_chances.iter_mut().zip(&ladders) {
@@ -242,10 +233,7 @@ impl<'a> Sampler<'a> {
             let happened = match &linear {
                 Some((values, goal)) => picks.iter().map(|&pick| values[pick]).sum::<f64>() / channels >= *goal,
                 None => {
-                    let kernel = shifted(
-                        (readout.total(pools.picked_maps(&picks).as_ref()) / channels).as_ref(),
-                        readout.bias(),
-                    );
+                    let kernel = kernel_of(readout, &pools.picked_maps(&picks));
                     self.event.includes(self.event.statistic.value(kernel.as_ref()))
                 }
             };
@@ -286,10 +274,12 @@ impl<'a> Sampler<'a> {
             };
             // Even if every draw agrees, one more might not have.
             let std_error = (effective.recip() - draws.recip()).max(draws.powi(-2)).sqrt();
-            if std_error <= precision || wanted >= most_draws {
+            // A few more draws are better than an answer that cannot be used.
+            let is_worth_more = (1.0..ENOUGH_EFFECTIVE).contains(&effective) && wanted < OVERTIME * most_draws;
+            if std_error <= precision || (wanted >= most_draws && !is_worth_more) {
                 return Ok(Sampled { log_probability, std_error, draws: logs.len(), effective });
             }
-            wanted = most_draws.min(2 * wanted);
+            wanted = if wanted < most_draws { most_draws.min(2 * wanted) } else { 2 * wanted };
         }
     }
 }

@@ -3,11 +3,24 @@
 use cnn_arch::support::log_sum_exp;
 use cnn_arch::{Architecture, Inputs, Monitor};
 
-use super::problem::{Curve, Problem, Setting, restriction};
+use super::probability::Budget;
+use super::problem::Problem;
+use super::restriction::Restriction;
+use super::width_curve::WidthCurve;
 use super::{TailMethod, WORK};
-use crate::{Rate, RateError, RateOptions, Side, Statistic};
+use crate::chain::{Chain, narrowest};
+use crate::{Check, Event, Rate, RateError, RateOptions, Side, Statistic};
 
-const WIDEST: f64 = 1e15;
+const WIDEST: u64 = 1_000_000_000_000_000;
+const MOST_MEASUREMENTS: usize = 30;
+/// A side whose probability is this many nats below the total is not measured.
+const NEGLIGIBLE_NATS: f64 = 9.0;
+/// With more channels than this in every layer, the probability falls steadily as the width grows.
+const STEADY_CHANNELS: usize = 32;
+/// In a narrower network, a width above the answer is measured too if it is predicted to pass by less than this.
+const SAFE_NATS: f64 = 0.2;
+/// The width's error comes from how far it moves when every probability moves by this many of its errors.
+const ERRORS_MOVED: f64 = 4.0;
 
 /// How far a statistic may stray from its limit, on either side.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,7 +36,7 @@ pub enum Tolerance {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Width {
-    /// The least n at which the statistic leaves the tolerance with at most the given probability.
+    /// The least n at and beyond which the statistic leaves the tolerance with at most the given probability.
     pub width: u64,
     /// The standard error of the width.
     pub std_error: f64,
@@ -35,25 +48,100 @@ pub struct Width {
     pub below: Rate,
     /// Where the probabilities came from.
     pub method: TailMethod,
+    /// The comparisons of the probabilities with a second way. Each rate holds its own.
+    pub checks: Vec<Check>,
     /// Reasons not to trust the width, each with what to try.
     pub doubts: Vec<String>,
 }
 
-fn total(curves: &[Curve], width: f64) -> f64 {
-    log_sum_exp(&curves.iter().map(|curve| curve.log_probability(width)).collect::<Vec<_>>())
+/// The two ways to stray, and the probability that their sum must not pass.
+struct Request<'a> {
+    sides: [WidthCurve<'a>; 2],
+    log_probability: f64,
 }
 
-/// The width, not yet a whole number, at which the curves add up to this probability.
-fn crossing(curves: &[Curve], log_probability: f64) -> f64 {
-    let (mut low, mut high) = (0.5, WIDEST);
-    for _ in 0..100 {
-        let middle = (low * high).sqrt();
-        *if total(curves, middle) > log_probability { &mut low } else { &mut high } = middle;
+impl Request<'_> {
+    /// ln P of straying either way, with each side's moved by this many of its errors.
+    fn total(&self, chain: &Chain, width: u64, errors: f64) -> f64 {
+        let channels = chain.channels_at(width);
+        let sides = self.sides.each_ref().map(|side| side.predict(chain, &channels));
+        log_sum_exp(&sides.map(|side| side.log_probability + errors * side.std_error))
     }
-    high
+
+    /// The least width from which the request holds. It is sought from above, since a narrow network may meet a
+    /// request that a wider one fails.
+    fn least_width(&self, chain: &Chain, errors: f64) -> u64 {
+        let fails = |width: u64| width == 0 || self.total(chain, width, errors) > self.log_probability;
+        let next_below = |width: u64| width - (width / 100).max(1);
+        let mut passing = WIDEST;
+        while !fails(next_below(passing)) {
+            passing = next_below(passing);
+        }
+        let mut failing = next_below(passing);
+        while passing - failing > 1 {
+            let middle = failing.midpoint(passing);
+            *if fails(middle) { &mut failing } else { &mut passing } = middle;
+        }
+        passing
+    }
+
+    /// The sides that matter at a width, and have no measurement near it.
+    fn unmeasured_sides(&self, chain: &Chain, width: u64) -> Vec<usize> {
+        let channels = chain.channels_at(width);
+        let floor = self.total(chain, width, 0.0) - NEGLIGIBLE_NATS;
+        let is_wanted = |side: &WidthCurve| {
+            !side.is_measured_near(chain, &channels) && side.predict(chain, &channels).log_probability > floor
+        };
+        (0..self.sides.len()).filter(|&index| is_wanted(&self.sides[index])).collect()
+    }
+
+    /// The widths that the answer rests on: itself, the one below, and those above that might fail after all.
+    fn decisive_widths(&self, chain: &Chain, answer: u64) -> Vec<u64> {
+        let is_unsteady = |width: &u64| {
+            let channels = chain.channels_at(*width);
+            narrowest(&channels) < STEADY_CHANNELS
+                || self.sides.iter().any(|side| side.problem.sawtooth(chain, &channels) > SAFE_NATS)
+        };
+        let might_fail = |width: &u64| self.total(chain, *width, 2.0) > self.log_probability - SAFE_NATS;
+        let above = std::iter::successors(Some(answer + 1), |width| Some(width + (width / 100).max(1)));
+        let above = above.take_while(|&width| width <= 2 * answer + 2).filter(is_unsteady).filter(might_fail);
+        [answer, (answer - 1).max(1)].into_iter().chain(above).collect()
+    }
+
+    /// Measures until the answer rests on nearby measurements alone. False if that takes too many.
+    fn settle(&mut self, chain: &mut Chain) -> Result<bool, RateError> {
+        let effort = chain.options.effort;
+        // An error in ln P moves the width by that error over |ln P|, so rare events need little precision.
+        let precision = (0.003 * (1.0 - self.log_probability)).min(0.1) / effort.sqrt();
+        let mut lowest_tried = 0;
+        for round in 0..MOST_MEASUREMENTS {
+            let answer = self.least_width(chain, 0.0);
+            // Going down by halves cannot leap over the widths at which a deep network strays most often.
+            let waypoint = (answer < lowest_tried / 2).then_some(lowest_tried / 2);
+            let mut wanted = waypoint.into_iter().chain(self.decisive_widths(chain, answer));
+            let Some(width) = wanted.find(|&width| !self.unmeasured_sides(chain, width).is_empty()) else {
+                match waypoint {
+                    Some(width) => lowest_tried = width,
+                    None => return Ok(true),
+                }
+                continue;
+            };
+            lowest_tried = if round == 0 { width } else { lowest_tried.min(width) };
+            let channels = chain.channels_at(width);
+            let total = self.total(chain, width, 0.0);
+            for index in self.unmeasured_sides(chain, width) {
+                let share = (self.sides[index].predict(chain, &channels).log_probability - total).exp();
+                let work = WORK * effort * if round < 4 { 0.3 } else { 0.1 };
+                let budget = Budget { precision: (precision / share.sqrt()).min(0.1), work };
+                self.sides[index].measure(chain, channels.clone(), budget)?;
+            }
+        }
+        Ok(false)
+    }
 }
 
-/// The least width at which `statistic` is further than `tolerance` from its limit with at most this `probability`.
+/// The least width at and beyond which `statistic` is further than `tolerance` from its limit with at most this
+/// `probability`. Each layer's channels are rounded as [`Architecture::with_width`] rounds them.
 ///
 /// # Errors
 /// If the tolerance is not positive, the probability is not strictly between 0 and 1, a relative tolerance meets a limit
@@ -76,11 +164,13 @@ pub fn width(
             "the probability is {probability}; it must be strictly between 0 and 1"
         )));
     }
-    let restricted = restriction(arch, inputs, statistic)?;
-    let mut setting = Setting::new(arch, inputs, statistic, restricted.as_ref(), options, monitor)?;
-    let limit = setting.limit;
+    let restriction = Restriction::new(arch, inputs, statistic)?;
+    let statistic = restriction.statistic();
+    let (mut chain, limit) = restriction.chain(arch, inputs, options, monitor)?;
+    let kernel = chain.last().limit_kernel();
+    let scale = statistic.gradient(kernel.as_ref()).norm_l2() * kernel.norm_l2();
     let distance = match tolerance {
-        Tolerance::Relative(_) if limit.abs() <= 1e-13 * setting.scale() => {
+        Tolerance::Relative(_) if limit.abs() <= 1e-13 * scale => {
             let problem = "the statistic's limit is 0, so no share of it is a tolerance; give an absolute tolerance";
             return Err(RateError::Invalid(problem.into()));
         }
@@ -94,44 +184,36 @@ pub fn width(
     }
     // "Further than" leaves out the edge, on which a ReLU network's kernel can sit exactly.
     let distance = distance * (1.0 + 1e-12);
-    let above = Problem::new(&mut setting, Side::Above, limit + distance)?;
-    let mut sides = [above, Problem::new(&mut setting, Side::Below, limit - distance)?];
-    let [above, below] = sides.each_ref().map(|side| side.rate.clone());
-    let mut possible: Vec<&mut Problem> = sides.iter_mut().filter(|side| side.rate.value.is_finite()).collect();
-    let mut curves: Vec<Curve> = possible.iter().map(|side| Curve::uncalibrated(&side.rate)).collect();
-
-    // An error in ln P moves the width by that error over |ln P|, so rare events need little precision.
-    let goal = probability.ln();
-    let precision = (0.003 * (1.0 - goal)).min(0.1) / options.effort.sqrt();
-    let mut width = crossing(&curves, goal);
-    for _ in 0..5 {
-        let asked = width.ceil();
-        for (index, side) in possible.iter_mut().enumerate() {
-            let settled = curves[index].measured.as_ref().is_some_and(|measured| {
-                (measured.method == TailMethod::Extrapolated && curves[index].width < asked)
-                    || (curves[index].width / asked - 1.0).abs() < 0.08
-            });
-            if !settled && curves[index].log_probability(asked) > total(&curves, asked) - 9.0 {
-                curves[index] = side.curve(&setting, asked as usize, precision, 0.3 * WORK * options.effort)?;
-            }
-        }
-        width = crossing(&curves, goal);
-    }
-
-    let noise = |curve: &Curve| (curve.log_probability(width) - total(&curves, width)).exp() * curve.std_error(width);
-    let noise = curves.iter().map(noise).filter(|noise| !noise.is_nan()).fold(0.0, f64::hypot);
-    let std_error = if curves.is_empty() {
-        0.0
-    } else {
-        noise * 0.01 * width / (total(&curves, width) - total(&curves, 1.01 * width))
+    let mut curve = |side, threshold| {
+        let channels = chain.channels.clone();
+        Problem::solved(&mut chain, Event::new(statistic, side, threshold), &channels).map(WidthCurve::new)
     };
-    let measured = || curves.iter().filter_map(|curve| curve.measured.as_ref());
-    let mut doubts: Vec<String> = measured().filter_map(|measured| measured.doubt.clone()).collect();
-    doubts.extend(above.doubts.iter().map(|doubt| format!("above the limit, {doubt}")));
-    doubts.extend(below.doubts.iter().map(|doubt| format!("below the limit, {doubt}")));
-    if std_error > 0.25 * width + 1.0 || width >= 0.99 * WIDEST {
+    let sides = [curve(Side::Above, limit + distance)?, curve(Side::Below, limit - distance)?];
+    let mut request = Request { sides, log_probability: probability.ln() };
+    let is_settled = request.settle(&mut chain)?;
+    let width = request.least_width(&chain, 0.0);
+    let moved = [-ERRORS_MOVED, ERRORS_MOVED].map(|errors| request.least_width(&chain, errors).abs_diff(width));
+    let std_error = moved[0].max(moved[1]) as f64 / ERRORS_MOVED;
+
+    let mut doubts = Vec::new();
+    let mut checks = Vec::new();
+    let mut method = TailMethod::Impossible;
+    for (side, name) in request.sides.iter_mut().zip(["above", "below"]) {
+        let mut own = side.problem.solution.rate.doubts.clone();
+        own.extend(side.basis(&chain.channels_at((width - 1).max(1))).and_then(|(_, below)| below.doubt));
+        if let Some((channels, mut found)) = side.basis(&chain.channels_at(width)) {
+            method = method.max(found.method);
+            own.extend(found.doubt.clone());
+            let check = side.problem.check_probability(&chain, &channels, &mut found)?;
+            own.extend(check.as_ref().and_then(Check::doubt));
+            checks.extend(check);
+        }
+        own.dedup();
+        doubts.extend(own.iter().map(|doubt| format!("{name} the limit, {doubt}")));
+    }
+    if std_error > 0.25 * width as f64 + 1.0 || width == WIDEST || !is_settled {
         doubts.push("the width is barely resolved; raise the effort or the tolerance".into());
     }
-    let method = measured().map(|measured| measured.method).max().unwrap_or(TailMethod::Impossible);
-    Ok(Width { width: width.ceil() as u64, std_error, limit, above, below, method, doubts })
+    let [above, below] = request.sides.map(|side| side.problem.solution.rate);
+    Ok(Width { width, std_error, limit, above, below, method, checks, doubts })
 }

@@ -1,8 +1,10 @@
 //! Rates against closed forms, brute force and simulation.
 
+mod collapse;
 mod cumulants;
 mod examples;
 mod kernels;
 mod reach;
+mod rounding;
 mod support;
 mod tails;

@@ -4,13 +4,7 @@ use cnn_arch::{Architecture, Inputs, Silent};
 use gp_kernel::Mat;
 use ldp_rate::{BuiltinStatistic, Event, Side, Tail, TailMethod, last_kernel_rate, tail};
 
-use crate::support::quick;
-
-fn network(input: &str, layers: &str, values: &[f64]) -> (Architecture, Inputs) {
-    let arch = Architecture::from_toml(&format!("input={{{input}}}\nlayers=[{layers}]")).unwrap();
-    let inputs = Inputs::new(arch.input(), values.to_vec()).unwrap();
-    (arch, inputs)
-}
+use crate::support::{network, quick};
 
 fn after_relu(bias: f64, activation: &str) -> (Architecture, Inputs) {
     let layers = format!(
@@ -68,4 +62,18 @@ fn nearly_parallel_inputs_can_differ_in_sign() {
     // No sample falls on so thin a sliver, and the result must say that it is not the rate.
     let unseen = rate(4e-5);
     assert!(unseen.unreachable.is_none() && unseen.std_error.is_infinite() && !unseen.doubts.is_empty(), "{unseen:?}");
+}
+
+#[test]
+fn a_narrow_layer_reaches_an_edge_that_a_wide_one_cannot() {
+    let correlated = |channels: usize| {
+        let layers = format!(
+            "{{type='dense', channels={channels}}}, {{type='dense', channels=8}}, {{type='dense', channels=1}}"
+        );
+        network("channels=2, shape=[]", &layers, &[1.0, 0.0, 0.0, 1.0])
+    };
+    let at_one = |channels| chance(&correlated(channels), &BuiltinStatistic::Correlation(0, 1), Side::Above, 1.0);
+    // One channel makes the two inputs proportional, and as likely of one sign as of the other.
+    assert_chance(&at_one(1), 0.5);
+    assert_eq!(at_one(8).method, TailMethod::Impossible);
 }

@@ -85,3 +85,10 @@ pub fn assert_calibrated(scores: &[f64]) {
     let spread = (scores.iter().map(|score| score * score).sum::<f64>() / scores.len() as f64).sqrt();
     assert!(scores.len() == 20 && (0.33..1.6).contains(&spread), "root mean square {spread} of {scores:.1?}");
 }
+
+/// A network and its inputs, from the insides of its `input` and its `layers`.
+pub fn network(input: &str, layers: &str, values: &[f64]) -> (Architecture, Inputs) {
+    let arch = Architecture::from_toml(&format!("input={{{input}}}\nlayers=[{layers}]")).unwrap();
+    let inputs = Inputs::new(arch.input(), values.to_vec()).unwrap();
+    (arch, inputs)
+}

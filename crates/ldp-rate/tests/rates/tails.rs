@@ -3,9 +3,12 @@
 use std::f64::consts::LN_10;
 
 use cnn_arch::{Architecture, Silent};
-use ldp_rate::{BuiltinStatistic, Event, RateOptions, Side, Tail, TailMethod, Tolerance, tail, width};
+use gp_kernel::{SimulationOptions, simulate};
+use ldp_rate::{
+    BuiltinStatistic, CheckMethod, Event, RateError, RateOptions, Side, Tail, TailMethod, Tolerance, tail, width,
+};
 
-use crate::support::{assert_calibrated, dense, inputs, limit, log_chi_square_tail, log_relu_tail, quick};
+use crate::support::{assert_calibrated, dense, inputs, limit, log_chi_square_tail, log_relu_tail, network, quick};
 
 fn trace_tail(arch: &Architecture, side: Side, ratio: f64, options: RateOptions) -> Tail {
     let x = inputs(arch, 1);
@@ -73,4 +76,35 @@ fn a_seed_gives_one_answer_on_any_number_of_threads() {
         (found.rate.value, found.log10_probability)
     };
     assert_eq!(on(1), on(3));
+}
+
+#[test]
+fn a_rate_through_max_pooling_has_the_variance_of_simulated_networks() {
+    const SHARE: f64 = 0.02;
+    let layers = "{type='conv', channels=100, kernel=3}, {type='relu'}, {type='max_pool', window=2}, \
+                  {type='conv', channels=100, kernel=3}, {type='relu'}, {type='flatten'}, {type='dense', channels=1}";
+    let (arch, x) = network("channels=1, shape=[6]", layers, &[0.3, -1.0, 0.8, 1.5, -0.2, 0.6]);
+    let simulated = simulate(&arch, &x, SimulationOptions::new(10_000, 0), &Silent).unwrap();
+    let variance = simulated.variance[(0, 0)];
+    let gaussian = (SHARE * limit(&arch, &x)[(0, 0)]).powi(2) / (2.0 * arch.width() as f64 * variance);
+    // The skew moves either side's rate by about the share itself.
+    let gaussian_error = gaussian * (simulated.variance_std_error[(0, 0)] / variance).hypot(SHARE);
+    for (side, ratio) in [(Side::Above, 1.0 + SHARE), (Side::Below, 1.0 - SHARE)] {
+        let event = Event::new(&BuiltinStatistic::Trace, side, ratio * limit(&arch, &x)[(0, 0)]);
+        let found = tail(&arch, &x, event, quick(0), &Silent).unwrap().rate;
+        assert!((found.value - gaussian).abs() < 4.0 * found.std_error.hypot(gaussian_error), "{gaussian}: {found:?}");
+        assert!(found.doubts.is_empty() && found.checks[0].method == CheckMethod::GaussianRate, "{found:?}");
+    }
+}
+
+#[test]
+fn samples_that_would_not_fit_are_refused() {
+    let arch = dense(2, &[8, 8], "tanh");
+    let mut options = quick(0);
+    options.memory_limit = Some(50_000_000);
+    assert!(trace_tail(&arch, Side::Above, 1.2, options).doubts.is_empty());
+    options.effort = 100.0;
+    let refusal =
+        tail(&arch, &inputs(&arch, 1), Event::new(&BuiltinStatistic::Trace, Side::Below, 0.01), options, &Silent);
+    assert!(matches!(refusal, Err(RateError::OutOfMemory { available: 50_000_000, .. })), "{refusal:?}");
 }

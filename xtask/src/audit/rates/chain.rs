@@ -22,8 +22,11 @@ const GRID_MARGIN: f64 = 5.0;
 const DEEPEST_COLLAPSE: f64 = 36.0;
 /// Each interval of a table of tilts is searched at this many points.
 const SUBDIVISIONS: usize = 12;
-/// What the quadrature and the cubic between its tilts leave, as a share of a rate.
-const QUADRATURE_ERROR: f64 = 1e-4;
+/// What the quadrature and the cubic between its tilts leave, as a share of a rate and in nats for each channel.
+const RELATIVE_ERROR: f64 = 1e-4;
+const ABSOLUTE_ERROR: f64 = 3e-6;
+/// The rules resolve no kernel smaller than this, and one of 0 is taken for it.
+const SMALLEST_KERNEL: f64 = 1e-22;
 
 /// What is asked of the last kernel.
 #[derive(Clone, Copy)]
@@ -194,7 +197,8 @@ impl Plan<'_> {
             value += if self.is_last(layer) { step.total } else { step.own };
             kernel = step.kernel;
         }
-        Measured { value, error: (value - promised.unwrap_or(value)).abs() + QUADRATURE_ERROR * value }
+        let quadrature = RELATIVE_ERROR * value + ABSOLUTE_ERROR * self.weights.iter().sum::<f64>();
+        Measured { value, error: (value - promised.unwrap_or(value)).abs() + quadrature }
     }
 
     /// The tilts that a layer may draw from, each with its chance.
@@ -231,8 +235,7 @@ impl Plan<'_> {
         let mut kernel = self.chain.first_kernel;
         let mut log_weight = 0.0;
         for (layer, rule) in self.chain.rules.iter().enumerate() {
-            // A kernel of 0 is as good as one too small to matter.
-            kernel = kernel.max(1e-200);
+            kernel = kernel.max(SMALLEST_KERNEL);
             let point = (kernel.ln() / GRID_STEP * f64::from(REFINEMENT)).round() as i32;
             let function = self.chain.table(layer, point);
             let mixture =

@@ -14,9 +14,10 @@ use rand::RngExt;
 use super::network::{Maps, Network};
 use super::{Comparison, Family, Finding, Measured, network};
 
-pub(super) const FAMILIES: [Family; 5] = [
+pub(super) const FAMILIES: [Family; 6] = [
     Family { name: "rate", questions: 60, ask: scalar::rate },
     Family { name: "rare-tail", questions: 60, ask: scalar::tail },
+    Family { name: "collapse", questions: 40, ask: scalar::collapse },
     Family { name: "width", questions: 25, ask: scalar::width },
     Family { name: "counted-tail", questions: 70, ask: counted::tail },
     Family { name: "counted-width", questions: 15, ask: counted::width },

@@ -31,9 +31,20 @@ struct Subject {
     chain: Chain,
 }
 
+/// Whether a `sign` may read a kernel of exactly 0, which no grid of logarithms holds. The counted questions have those.
+fn tells_zero_from_small(network: &Network) -> bool {
+    let names = network.stages.iter().filter_map(|stage| stage.activation).map(|activation| activation.name);
+    network.stages[0].bias_var == 0.0 && names.skip_while(|&name| name != "relu").any(|name| name == "sign")
+}
+
 impl Subject {
-    fn random(rng: &mut Stream, ranges: &Ranges, input_counts: &[usize]) -> Self {
-        let network = Network::random(rng, ranges);
+    fn random(rng: &mut Stream, ranges: &Ranges, input_counts: &[usize], is_wanted: fn(&Network) -> bool) -> Self {
+        let network = loop {
+            let network = Network::random(rng, ranges);
+            if is_wanted(&network) && !tells_zero_from_small(&network) {
+                break network;
+            }
+        };
         let count = pick(rng, input_counts);
         let inputs = Maps::random(rng, &network, count);
         let chain = Chain::new(&network, network.stages[0].features(inputs.clone()).gram()[0]);
@@ -72,7 +83,7 @@ fn compare_rate(found: &Rate, truth: Measured) -> Comparison {
 /// The rate of a last kernel, of an output, or of a kernel under the mean-field posterior.
 pub fn rate(rng: &mut Stream) -> Result<Finding> {
     loop {
-        let subject = Subject::random(rng, &RANGES, &[1]);
+        let subject = Subject::random(rng, &RANGES, &[1], |_| true);
         let arch = subject.network.to_architecture()?;
         let inputs = subject.inputs.to_inputs(&arch)?;
         let options = options(rng);
@@ -115,8 +126,26 @@ pub fn rate(rng: &mut Stream) -> Result<Finding> {
 
 /// The rate and the probability of an event too rare to count.
 pub fn tail(rng: &mut Stream) -> Result<Finding> {
+    tail_among(rng, |_| true)
+}
+
+/// The same where the last activation is bounded and its input is large, so that it forgets the layers before it
+/// unless one of them collapses.
+pub fn collapse(rng: &mut Stream) -> Result<Finding> {
+    tail_among(rng, |network| {
+        let [.., _, before, last] = &network.stages[..] else { return false };
+        let is_bounded = |name| ["sin", "cos", "tanh", "erf", "sigmoid"].contains(&name);
+        let has_narrower_layer = network.hidden_stages().iter().any(|stage| stage.channels < before.channels);
+        last.activation.is_some_and(|activation| is_bounded(activation.name))
+            && before.weight_var >= 4.0
+            && before.bias_var < 0.1
+            && has_narrower_layer
+    })
+}
+
+fn tail_among(rng: &mut Stream, is_wanted: fn(&Network) -> bool) -> Result<Finding> {
     loop {
-        let subject = Subject::random(rng, &RANGES, &[1, 1, 2, 3]);
+        let subject = Subject::random(rng, &RANGES, &[1, 1, 2, 3], is_wanted);
         let level = subject.level(rng);
         let (side, goal, flag) = match level > subject.chain.limit() {
             true => (Side::Above, Goal::Above(level), "above"),
@@ -128,7 +157,7 @@ pub fn tail(rng: &mut Stream) -> Result<Finding> {
             continue;
         }
         let truth = subject.chain.plan(goal, &subject.channels(width)).log_probability(DRAWS, rng);
-        if truth.error.is_nan() || truth.error > ROUGHEST_TRUTH {
+        if !truth.value.is_finite() || truth.error > ROUGHEST_TRUTH {
             continue;
         }
         let arch = subject.network.to_architecture()?;
@@ -158,7 +187,7 @@ pub fn width(rng: &mut Stream) -> Result<Finding> {
     const SHALLOW: Ranges = Ranges { hidden_stages: &[1, 2, 2, 3, 4], ..RANGES };
     const MOST_CHANNELS: f64 = 300.0;
     loop {
-        let subject = Subject::random(rng, &SHALLOW, &[1]);
+        let subject = Subject::random(rng, &SHALLOW, &[1], |_| true);
         let tolerance = pick(rng, &[0.2, 0.5, 0.8, 0.95, 2.0]);
         let probability: f64 = pick(rng, &[0.1, 0.02, 1e-3, 1e-6]);
         let limit = subject.chain.limit();

@@ -1,0 +1,126 @@
+//! A network's hidden layers, with what every question about them shares.
+
+use cnn_arch::{Architecture, Inputs, Monitor};
+
+use crate::goal::{Goal, Threshold};
+use crate::layer::Layer;
+use crate::path::{Hints, Path, Search};
+use crate::simulation::Simulator;
+use crate::{BuiltinStatistic, Rate, RateError, RateOptions};
+
+/// Stands for a scalar kernel of exactly 0, as a share of its limit. A ReLU layer's rate there is within 1e-19 of ln 2.
+pub(crate) const NEARLY_ZERO: f64 = 1e-60;
+
+pub(crate) struct Chain<'a> {
+    pub layers: Vec<Layer>,
+    /// Each layer's channels in the network as it was given.
+    pub channels: Vec<usize>,
+    pub alphas: Vec<f64>,
+    pub options: RateOptions,
+    pub monitor: &'a dyn Monitor,
+}
+
+/// What a search found.
+#[derive(Clone)]
+pub(crate) struct Solution {
+    pub rate: Rate,
+    /// The distinct local optima, cheapest first. Empty if there was nothing to search for.
+    pub paths: Vec<Path>,
+}
+
+impl Solution {
+    pub fn without_search(rate: Rate) -> Self {
+        Self { rate, paths: Vec::new() }
+    }
+
+    /// Whether a second search's answer should take the place of the `first`: if it is notably cheaper, or if it is no
+    /// dearer and settles a doubt.
+    pub fn replaces(&self, first: &Self) -> bool {
+        let noise = 3.0 * self.rate.std_error.hypot(first.rate.std_error) + 1e-9 * first.rate.value;
+        let saving = first.rate.value - self.rate.value;
+        let settles_doubt = self.rate.doubts.is_empty() && !first.rate.doubts.is_empty();
+        self.rate.std_error.is_finite() && (noise.is_infinite() || saving > noise || settles_doubt && saving > -noise)
+    }
+}
+
+impl<'a> Chain<'a> {
+    /// Of the last kernel, only the `rows` listed are kept.
+    pub fn new(
+        arch: &Architecture,
+        inputs: &Inputs,
+        rows: Option<&[usize]>,
+        options: RateOptions,
+        monitor: &'a dyn Monitor,
+    ) -> Result<Self, RateError> {
+        Ok(Self {
+            layers: Layer::chain(arch, inputs, rows, options, monitor)?,
+            channels: arch.hidden_stages().iter().map(|stage| stage.channels()).collect(),
+            alphas: arch.alphas(),
+            options,
+            monitor,
+        })
+    }
+
+    pub fn last(&self) -> &Layer {
+        &self.layers[self.layers.len() - 1]
+    }
+
+    pub fn is_exact(&self) -> bool {
+        self.layers.iter().all(Layer::is_exact)
+    }
+
+    pub fn at_limit(&self) -> Rate {
+        Rate::zero(self.layers.iter().map(Layer::limit_kernel).collect())
+    }
+
+    /// Each layer's channels at another width, rounded as [`Architecture::with_width`] rounds them.
+    pub fn channels_at(&self, width: u64) -> Vec<usize> {
+        rescaled(&self.channels, width, self.channels[0])
+    }
+
+    pub fn simulator<'s>(&'s self, channels: &'s [usize]) -> Simulator<'s> {
+        Simulator { layers: &self.layers, channels, seed: self.options.seed, monitor: self.monitor }
+    }
+
+    /// The rate of a goal, and the local optima found.
+    pub fn solve(&mut self, goal: &mut dyn Goal, hints: &Hints) -> Result<Solution, RateError> {
+        let Self { layers, alphas, options, monitor, .. } = self;
+        let count = layers.len();
+        for (index, layer) in layers.iter_mut().enumerate() {
+            layer.reset(if index + 1 == count { 30 * goal.parameters() } else { 0 }, *options);
+        }
+        let mut search = Search { layers, alphas, goal, options: *options, monitor: *monitor };
+        search.check_memory()?;
+        let mut paths = search.paths(hints)?;
+        let rate = search.estimate_cheapest(&mut paths)?;
+        // The samples can be large, and what follows draws its own.
+        layers.iter_mut().for_each(|layer| layer.reset(0, *options));
+        Ok(Solution { rate, paths })
+    }
+
+    /// The rate of a 1 × 1 last kernel that exceeds its bias by `excess`.
+    pub fn solve_scalar(&mut self, excess: f64, hints: &Hints) -> Result<Solution, RateError> {
+        let exact = self.is_exact();
+        // An earlier layer can only be chosen to collapse if the last one is not asked to.
+        let least = if exact { NEARLY_ZERO * self.last().limit_mean[(0, 0)] } else { 0.0 };
+        let mut goal = Threshold::new(self.last(), &BuiltinStatistic::Trace, excess.max(least)).without_bias();
+        let solution = self.solve(&mut goal, hints)?;
+        // A layer that switches every channel off pays ln 2. Any other way to nearly 0 pays for the "nearly".
+        let switches_off = solution.paths[0].tilts.iter().any(|tilted| (0.5..=0.7).contains(&tilted.cost));
+        if exact && excess <= 0.0 && !switches_off {
+            return Ok(Solution::without_search(Rate::on_edge()));
+        }
+        Ok(solution)
+    }
+}
+
+/// `channels` times `to` / `from`, each to the nearest whole number and at least 1.
+pub(crate) fn rescaled(channels: &[usize], to: u64, from: usize) -> Vec<usize> {
+    let from = from as u128;
+    let rounded = |&count: &usize| (2 * count as u128 * u128::from(to) + from) / (2 * from);
+    channels.iter().map(|count| usize::try_from(rounded(count).max(1)).unwrap_or(usize::MAX)).collect()
+}
+
+pub(crate) fn narrowest(channels: &[usize]) -> usize {
+    channels.iter().copied().min().unwrap_or(1)
+}

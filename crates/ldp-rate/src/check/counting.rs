@@ -1,0 +1,81 @@
+//! Counting the plainly drawn networks that fall in an event.
+
+use crate::chain::Chain;
+use crate::{BuiltinStatistic, Event, RateError};
+
+/// Multiply-adds for one count, at effort 1.
+const WORK: f64 = 6e9;
+/// A low effort cuts that work by no more than this, so that the check keeps its power.
+const LEAST_EFFORT: f64 = 0.5;
+const FIRST_BATCH: usize = 500;
+const MOST_DRAWS: f64 = 2e6;
+
+/// The networks of one width that were drawn, and those that fell in the event.
+#[derive(Clone)]
+pub(crate) struct Count {
+    pub channels: Vec<usize>,
+    pub draws: usize,
+    /// The numbers of the networks in the event.
+    pub hits: Vec<usize>,
+}
+
+impl Count {
+    /// With fewer hits than this, the logarithm of a count is far from Gaussian.
+    pub const FEWEST_HITS: usize = 10;
+
+    pub fn share(&self) -> f64 {
+        self.hits.len() as f64 / self.draws as f64
+    }
+
+    pub fn is_measured(&self) -> bool {
+        self.hits.len() >= Self::FEWEST_HITS
+    }
+
+    /// The standard error of ln P. Even if every network is a hit, one more might not have been.
+    pub fn std_error(&self) -> f64 {
+        let draws = self.draws as f64;
+        ((self.hits.len() as f64).recip() - draws.recip()).max(draws.powi(-2)).sqrt()
+    }
+
+    pub fn text(&self) -> String {
+        let Self { channels, draws, hits } = self;
+        format!("{} of {draws} networks of {}", hits.len(), super::channels_text(channels))
+    }
+}
+
+pub(crate) struct Counter<'a> {
+    pub chain: &'a Chain<'a>,
+    pub event: Event<'a>,
+}
+
+impl Counter<'_> {
+    /// How many networks with these channels one count pays for.
+    pub fn affordable_draws(&self, channels: &[usize]) -> f64 {
+        let rows = self.chain.last().readout.rows() as f64;
+        let needs_eigenvalues = matches!(self.event.statistic.builtin(), Some(BuiltinStatistic::TopEigenvalue) | None);
+        let reading = if needs_eigenvalues { 4e4 + 30.0 * rows.powi(3) } else { rows * rows };
+        let work = WORK * self.chain.options.effort.max(LEAST_EFFORT).sqrt();
+        (work / (self.chain.simulator(channels).work_per_draw() + reading)).min(MOST_DRAWS)
+    }
+
+    /// Draws until there are `wanted_hits`, or `most_draws` networks.
+    pub fn count(&self, channels: &[usize], wanted_hits: usize, most_draws: f64) -> Result<Count, RateError> {
+        let mut count = Count { channels: channels.to_vec(), draws: 0, hits: Vec::new() };
+        self.extend(&mut count, wanted_hits, most_draws)?;
+        Ok(count)
+    }
+
+    /// The same, going on from an earlier count.
+    pub fn extend(&self, count: &mut Count, wanted_hits: usize, most_draws: f64) -> Result<(), RateError> {
+        let Self { chain, event } = self;
+        while count.hits.len() < wanted_hits && count.draws < most_draws as usize {
+            let batch = count.draws..(count.draws * 3 / 2).max(FIRST_BATCH).min(most_draws as usize);
+            let happened = chain
+                .simulator(&count.channels)
+                .read(batch.clone(), |kernel| event.includes(event.statistic.value(kernel.as_ref())))?;
+            count.draws = batch.end;
+            count.hits.extend(batch.zip(happened).filter(|(_, happened)| *happened).map(|(number, _)| number));
+        }
+        Ok(())
+    }
+}

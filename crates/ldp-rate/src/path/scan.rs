@@ -1,0 +1,148 @@
+//! Starts that lie beyond a barrier.
+//!
+//! A bounded activation at a large variance forgets its input, so shrinking an earlier kernel gains nothing at first,
+//! and then everything. No descent from the limit sees that. A scan pushes some layers ever harder along a fixed
+//! direction, lets the last layer do the rest, and keeps the cheapest point at which the last layer has been relieved.
+
+use cnn_arch::linalg;
+use faer::Mat;
+
+use super::{Path, Push, Search};
+use crate::RateError;
+use crate::layer::Layer;
+
+/// Some of the earlier layers, each with a direction for its tilt.
+pub(crate) type Lead = Vec<(usize, Mat<f64>)>;
+
+/// The relative entropy that a scan starts at. Less is the Gaussian regime, which has one optimum.
+const FIRST_COST: f64 = 0.2;
+const COST_GROWTH: f64 = 1.5;
+/// For each row of a kernel. This much shrinks it to rounding.
+const MOST_COST_PER_ROW: f64 = 18.0;
+/// A scan goes on until it spends this many times the cheapest path so far. A descent then shares the cost out.
+const OVERSPEND: f64 = 1.7;
+/// The last layer counts as relieved once it pays less than this share of what it pays alone.
+const RELIEVED: f64 = 0.75;
+/// A direction that makes the last layer pay this many times as much is the wrong one.
+const HARMED: f64 = 1.3;
+const BISECTIONS: usize = 5;
+/// The inputs that are tried one at a time.
+const MOST_INPUTS: usize = 4;
+/// The samples of an earlier layer in a scan, which needs only rough values.
+const SAMPLES: usize = 4096;
+
+/// The direction that rewards the variances of these rows, each in units of its limit.
+fn variances(layer: &Layer, is_included: impl Fn(usize) -> bool) -> Mat<f64> {
+    let limit = &layer.limit_mean;
+    let weight = |i: usize| if is_included(i) && limit[(i, i)] > 0.0 { limit[(i, i)].recip() } else { 0.0 };
+    Mat::from_fn(limit.nrows(), limit.nrows(), |i, j| if i == j { weight(i) } else { 0.0 })
+}
+
+/// The direction that rewards the differences between the rows.
+fn differences(layer: &Layer) -> Mat<f64> {
+    let rows = layer.readout.rows();
+    Mat::from_fn(rows, rows, |i, j| f64::from(i == j) - 1.0 / rows as f64)
+}
+
+impl Search<'_> {
+    /// The likeliest first: collapse of a whole kernel, its growth, then the same for one input, and inputs merging.
+    pub(super) fn standard_leads(&self) -> Vec<Lead> {
+        let last = self.layers.len() - 1;
+        if self.layers.iter().all(|layer| layer.readout.block.is_linear()) {
+            return Vec::new();
+        }
+        let mut narrowest_first: Vec<usize> = (0..last).rev().collect();
+        narrowest_first.sort_by(|&a, &b| self.alphas[a].total_cmp(&self.alphas[b]));
+        let mut leads = Vec::new();
+        let mut add = |layers: &[usize], direction: &dyn Fn(&Layer) -> Mat<f64>| {
+            let together: Lead = layers.iter().map(|&index| (index, direction(&self.layers[index]))).collect();
+            leads.extend(together.iter().map(|alone| vec![alone.clone()]));
+            leads.extend((together.len() > 1).then_some(together));
+        };
+        add(&narrowest_first, &|layer| -variances(layer, |_| true));
+
+        // Where all that follows is homogeneous, the limit's own gradient shows what the other directions gain.
+        let may_forget = |index: &usize| self.layers[index + 1..].iter().any(|it| !it.readout.block.is_homogeneous());
+        narrowest_first.retain(may_forget);
+        add(&narrowest_first, &|layer| variances(layer, |_| true));
+        let inputs = self.layers[0].readout.inputs;
+        for input in (0..inputs.min(MOST_INPUTS)).filter(|_| inputs > 1) {
+            add(&narrowest_first, &|layer| -variances(layer, |row| row % inputs == input));
+        }
+        narrowest_first.retain(|&index| self.layers[index].readout.rows() > 1);
+        add(&narrowest_first, &|layer| -differences(layer));
+        leads
+    }
+
+    /// The best point of each lead that relieves the last layer, cheapest first. `cheapest` is the best value so far.
+    pub(super) fn scan(&mut self, leads: &[Lead], cheapest: f64) -> Result<Vec<Path>, RateError> {
+        let leads: Vec<&Lead> =
+            leads.iter().filter(|lead| FIRST_COST * self.alpha_of(lead) < OVERSPEND * cheapest).collect();
+        if leads.is_empty() {
+            return Ok(Vec::new());
+        }
+        let last = self.layers.len() - 1;
+        let samples: Vec<usize> = self.layers[..last].iter().map(|layer| layer.samples).collect();
+        self.layers[..last].iter_mut().for_each(|layer| layer.resample(layer.samples.min(SAMPLES)));
+        self.goal.restart(None);
+        let mut starts: Vec<Path> = Vec::new();
+        if let Some(alone) = self.forward(&self.idle_pushes(), false)? {
+            for lead in leads {
+                let cheapest = starts.iter().map(|start| start.value).fold(cheapest, f64::min);
+                starts.extend(self.scan_one(lead, &alone, cheapest)?);
+            }
+        }
+        self.layers.iter_mut().zip(samples).for_each(|(layer, samples)| layer.resample(samples));
+        starts.sort_by(|a, b| a.value.total_cmp(&b.value));
+        Ok(starts)
+    }
+
+    fn alpha_of(&self, lead: &Lead) -> f64 {
+        lead.iter().map(|&(index, _)| self.alphas[index]).sum()
+    }
+
+    /// `alone` is the path on which only the last layer pays.
+    fn scan_one(&mut self, lead: &Lead, alone: &Path, cheapest: f64) -> Result<Option<Path>, RateError> {
+        let last = self.layers.len() - 1;
+        let needed = &alone.tilts[last].mean - &self.layers[last].limit_mean;
+        let rows = lead.iter().map(|(_, direction)| direction.nrows()).max().unwrap_or(1);
+        let most_cost = (OVERSPEND * cheapest / self.alpha_of(lead)).min(MOST_COST_PER_ROW * rows as f64);
+        let paid_alone = self.paid_by_last(alone);
+        let mut best: Option<Path> = None;
+        // The last layer has to undo the push at `too_far`, and not at `short`.
+        let (mut short, mut too_far) = (0.0, f64::INFINITY);
+        let mut cost = FIRST_COST;
+        let mut bisections = 0;
+        while bisections < BISECTIONS {
+            let mut pushes: Vec<Push> = self.idle_pushes();
+            lead.iter().for_each(|(index, direction)| pushes[*index] = (direction.clone(), cost));
+            let path = self.forward(&pushes, false)?;
+            let is_past = |path: &Path| linalg::inner(path.tilts[last].tilt.as_ref(), needed.as_ref()) < 0.0;
+            *if path.as_ref().is_none_or(is_past) { &mut too_far } else { &mut short } = cost;
+            let is_spent =
+                path.as_ref().is_some_and(|path| lead.iter().all(|(at, _)| path.tilts[*at].cost < 0.6 * cost));
+            let paid = path.as_ref().map_or(f64::INFINITY, |path| self.paid_by_last(path));
+            if let Some(path) = path.filter(|path| best.as_ref().is_none_or(|best| path.value < best.value))
+                && paid < RELIEVED * paid_alone
+            {
+                best = Some(path.without_samples());
+            }
+            if too_far.is_finite() && short > 0.0 {
+                cost = 0.5 * (short + too_far);
+                bisections += 1;
+            } else if too_far.is_finite() || cost >= most_cost || is_spent || paid > HARMED * paid_alone {
+                break;
+            } else {
+                cost = (COST_GROWTH * cost).min(most_cost);
+            }
+        }
+        Ok(best)
+    }
+
+    /// What a path's value holds beyond the earlier layers' costs. Infinite if the last layer fell short of the goal.
+    fn paid_by_last(&self, path: &Path) -> f64 {
+        let earlier = &path.tilts[..path.tilts.len() - 1];
+        let spent: f64 = earlier.iter().zip(self.alphas).map(|(tilted, alpha)| alpha * tilted.cost).sum();
+        if path.is_complete() { path.value - spent } else { f64::INFINITY }
+    }
+}

@@ -1,0 +1,260 @@
+//! An event's probability at any width: sampled where the network can be drawn, and extrapolated where it cannot.
+
+use super::TailMethod;
+use super::guide::guides;
+use super::narrowing::{self, WIDEST};
+use super::problem::Problem;
+use super::saddlepoint::Saddlepoint;
+use super::sampler::Sampler;
+use crate::chain::{Chain, narrowest};
+use crate::check::{Count, channels_text};
+use crate::reach::has_steps;
+use crate::{Event, RateError};
+
+/// With fewer draws than this, the spread of their weights cannot be judged.
+const FEWEST_DRAWS: f64 = 300.0;
+const MOST_DRAWS: f64 = 2e6;
+const FEWEST_EFFECTIVE: f64 = 40.0;
+/// The most channels in one layer of a simulated network.
+const MOST_CHANNELS: usize = 1 << 15;
+/// A path that is this many nats dearer than the cheapest is not followed.
+const NEGLIGIBLE_NATS: f64 = 10.0;
+/// A network is not drawn whole if a stand-in with the same narrow layers has this many times fewer channels.
+const WORTHWHILE_SAVING: usize = 8;
+
+/// When a sampler stops.
+#[derive(Clone, Copy)]
+pub(super) struct Budget {
+    /// The standard error of ln P that is enough.
+    pub precision: f64,
+    /// Multiply-adds, or their equal in time.
+    pub work: f64,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Probability {
+    pub log_probability: f64,
+    /// Of the logarithm.
+    pub std_error: f64,
+    pub method: TailMethod,
+    pub draws: usize,
+    pub effective: f64,
+    pub doubt: Option<String>,
+}
+
+impl Probability {
+    pub fn impossible() -> Self {
+        let method = TailMethod::Impossible;
+        Self { log_probability: f64::NEG_INFINITY, std_error: 0.0, method, draws: 0, effective: 0.0, doubt: None }
+    }
+
+    pub fn counted(count: &Count) -> Self {
+        Self {
+            log_probability: count.share().ln(),
+            std_error: count.std_error(),
+            method: TailMethod::Simulation,
+            draws: count.draws,
+            effective: count.hits.len() as f64,
+            doubt: None,
+        }
+    }
+
+    pub fn is_reliable(&self) -> bool {
+        self.effective >= FEWEST_EFFECTIVE
+    }
+}
+
+impl Problem<'_> {
+    /// The paths to follow at these channels, each with its chance, and the chance of following none.
+    fn choose_paths(&mut self, chain: &Chain, channels: &[usize]) -> (Vec<usize>, Vec<f64>) {
+        let exponents = self.exponent.as_ref().map_or(Vec::new(), |exponent| exponent.by_path(channels));
+        let cheapest = exponents.iter().copied().fold(f64::INFINITY, f64::min);
+        let mut chosen = Vec::new();
+        for index in (0..exponents.len()).filter(|&index| exponents[index] < cheapest + NEGLIGIBLE_NATS) {
+            let made = &mut self.guides[index];
+            if made.is_none() {
+                *made = guides(&chain.layers, &self.solution.paths[index], chain.options);
+            }
+            chosen.extend(made.is_some().then_some(index));
+        }
+        // Half the exponent, because a dearer path may have the larger factor before it.
+        let mut shares: Vec<f64> = chosen.iter().map(|&index| (0.5 * (cheapest - exponents[index])).exp()).collect();
+        let untilted = match () {
+            () if chosen.is_empty() => 1.0,
+            () if cheapest < 8.0 => 0.1,
+            () => 0.01,
+        };
+        let total: f64 = shares.iter().sum();
+        shares.iter_mut().for_each(|share| *share *= (1.0 - untilted) / total);
+        shares.push(untilted);
+        (chosen, shares)
+    }
+
+    /// `None` if the network is too wide for the budget.
+    pub(super) fn sample(
+        &mut self,
+        chain: &Chain,
+        channels: &[usize],
+        budget: Budget,
+    ) -> Result<Option<Probability>, RateError> {
+        let is_narrow = narrowest(channels) <= 2;
+        if channels.iter().any(|&count| count > MOST_CHANNELS) {
+            return Ok(None);
+        }
+        let (chosen, shares) = self.choose_paths(chain, channels);
+        self.runs += 1;
+        let paths: Vec<_> = chosen.iter().filter_map(|&index| self.guides[index].as_deref()).collect();
+        let method = if paths.is_empty() { TailMethod::Simulation } else { TailMethod::ImportanceSampling };
+        let mut sampler = Sampler::new(&chain.layers, channels, paths, shares, self.event);
+        // A large network may take up to four times the work before it counts as too wide.
+        let is_affordable = |sampler: &Sampler| {
+            is_narrow && channels.iter().all(|&count| count <= 2 * WIDEST)
+                || 4.0 * budget.work / sampler.work_per_draw() >= FEWEST_DRAWS
+        };
+        if !is_affordable(&sampler) {
+            return Ok(None);
+        }
+        sampler.tune(chain.options.seed, channels[0]);
+        if !is_affordable(&sampler) {
+            return Ok(None);
+        }
+        let draws = budget.work / sampler.work_per_draw();
+        let draws = draws.max((3.0 * draws).min(1500.0)).clamp(FEWEST_DRAWS, MOST_DRAWS);
+        let found = sampler.run(chain.options.seed, self.runs, budget.precision, draws as usize, chain.monitor)?;
+        let doubt = (found.effective < FEWEST_EFFECTIVE).then(|| {
+            format!(
+                "at {} only {:.0} of {} drawn networks were effective, so the probability and its error are \
+                 unreliable; raise the effort, or choose a threshold nearer the limit",
+                channels_text(channels),
+                found.effective,
+                found.draws
+            )
+        });
+        Ok(Some(Probability {
+            log_probability: found.log_probability,
+            std_error: found.std_error,
+            method,
+            draws: found.draws,
+            effective: found.effective,
+            doubt,
+        }))
+    }
+
+    /// The nats that each layer pays.
+    fn paid(&self, channels: &[usize]) -> Vec<f64> {
+        self.exponent.as_ref().map_or(vec![0.0; channels.len()], |exponent| exponent.by_layer(channels))
+    }
+
+    /// The first stand-in that extrapolation would try.
+    pub(super) fn stand_in(&self, channels: &[usize]) -> Vec<usize> {
+        narrowing::narrowed(channels, &self.paid(channels), WIDEST)
+    }
+
+    /// The widest stand-in that the budget pays for, and the probability there.
+    fn sample_stand_in(
+        &mut self,
+        chain: &Chain,
+        channels: &[usize],
+        budget: Budget,
+    ) -> Result<(Vec<usize>, Probability), RateError> {
+        let mut width = WIDEST;
+        loop {
+            let mut stand_in = narrowing::narrowed(channels, &self.paid(channels), width.max(1));
+            if width == 0 {
+                stand_in.iter_mut().for_each(|count| *count = (*count).min(2 * WIDEST));
+            }
+            if let Some(found) = self.sample(chain, &stand_in, budget)? {
+                return Ok((stand_in, found));
+            }
+            width /= 2;
+        }
+    }
+
+    /// How far ln P swings from one width to the next if the statistic moves in steps, as it does after `sign`.
+    pub(super) fn sawtooth(&self, chain: &Chain, channels: &[usize]) -> f64 {
+        let Some(exponent) = self.exponent.as_ref().filter(|_| has_steps(&chain.last().readout.block)) else {
+            return 0.0;
+        };
+        (2.0 * exponent.at(channels) / channels[channels.len() - 1] as f64).sqrt()
+    }
+
+    /// The probability by the saddlepoint form, with its constant measured on two stand-ins.
+    pub(super) fn extrapolate(
+        &mut self,
+        chain: &Chain,
+        channels: &[usize],
+        budget: Budget,
+    ) -> Result<Probability, RateError> {
+        let budget = Budget { work: 0.25 * budget.work, ..budget };
+        let (stand_in, measured) = self.sample_stand_in(chain, channels, budget)?;
+        if stand_in == channels {
+            return Ok(measured);
+        }
+        let Some(exponent) = self.exponent.clone() else {
+            // With no rate, the threshold is at the limit, and only the skew of the narrowed layers is at stake.
+            let skew = narrowing::distance(channels, &stand_in).sqrt();
+            let std_error = measured.std_error.hypot(skew);
+            return Ok(Probability { std_error, method: TailMethod::Extrapolated, ..measured });
+        };
+        let mut form = Saddlepoint::through(exponent.at(&stand_in), &measured);
+        let mut doubt = measured.doubt.clone();
+        let halved = narrowing::halved(channels, &stand_in);
+        let further = if halved == stand_in { None } else { self.sample(chain, &halved, budget)? };
+        match further {
+            // c moves in proportion to the distance in 1/C. Half of the correction is counted as its error.
+            Some(further) => {
+                let other = Saddlepoint::through(exponent.at(&halved), &further);
+                let lever = narrowing::distance(channels, &stand_in) / narrowing::distance(&stand_in, &halved);
+                let correction = lever * (form.constant - other.constant);
+                let noise = ((1.0 + lever) * form.constant_error).hypot(lever * other.constant_error);
+                form.constant += correction;
+                form.constant_error = noise.hypot(0.5 * correction);
+                doubt = doubt.or(further.doubt);
+            }
+            None => doubt = doubt.or(Some("only the narrowest networks could be drawn; raise the effort".into())),
+        }
+        let at = exponent.at(channels);
+        Ok(Probability {
+            log_probability: form.log_probability(at),
+            std_error: form.std_error(at, exponent.relative_error).hypot(2.0 * self.sawtooth(chain, &stand_in)),
+            method: TailMethod::Extrapolated,
+            doubt,
+            ..measured
+        })
+    }
+
+    /// The probability for a network with these channels.
+    pub(super) fn probability(
+        &mut self,
+        chain: &mut Chain,
+        channels: &[usize],
+        budget: Budget,
+    ) -> Result<Probability, RateError> {
+        if self.solution.rate.value.is_infinite() {
+            return Ok(Probability::impossible());
+        }
+        let stand_in = self.stand_in(channels);
+        let total = |channels: &[usize]| channels.iter().fold(0, |sum: usize, &count| sum.saturating_add(count));
+        let has_idle_layers = narrowest(channels) <= WIDEST && total(channels) > WORTHWHILE_SAVING * total(&stand_in);
+        if !has_idle_layers && let Some(found) = self.sample(chain, channels, budget)? {
+            return Ok(found);
+        }
+        if self.exponent.is_some() {
+            return self.extrapolate(chain, channels, budget);
+        }
+        // The event holds at the limit, and the network is too wide to simulate: price its opposite.
+        let mut other = Problem::solved(chain, Event { side: self.event.side.opposite(), ..self.event }, channels)?;
+        if other.exponent.is_none() && other.solution.rate.value.is_finite() {
+            return self.extrapolate(chain, channels, budget);
+        }
+        let found = other.probability(chain, channels, budget)?;
+        let miss = found.log_probability.exp();
+        Ok(Probability {
+            log_probability: (-miss).ln_1p(),
+            std_error: miss * found.std_error / (1.0 - miss),
+            method: TailMethod::Extrapolated,
+            doubt: found.doubt.clone().or(other.solution.rate.doubts.pop()),
+            ..found
+        })
+    }
+}
