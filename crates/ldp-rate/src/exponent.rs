@@ -29,6 +29,10 @@ impl Exponent {
         (correction > 0.0 && correction.is_finite()).then_some(Self { rate, relative_error, paths })
     }
 
+    pub fn taken_as_exact(&self) -> Self {
+        Self { relative_error: 0.0, ..self.clone() }
+    }
+
     /// Cₖ·Iₖ along each path.
     fn terms(&self, channels: &[usize]) -> impl Iterator<Item = Vec<f64>> {
         self.paths.iter().map(move |path| path.iter().zip(channels).map(|(cost, &count)| cost * count as f64).collect())

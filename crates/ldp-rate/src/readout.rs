@@ -2,7 +2,7 @@
 //!
 //! Maps are the rows of a matrix with a column for each cell. Padding that is not zero is one more, constant, cell.
 
-use cnn_arch::{Block, Real, Tape, linalg};
+use cnn_arch::{Block, Op, Real, Tape, linalg};
 use faer::{Mat, MatMut, MatRef};
 
 #[derive(Clone, Debug)]
@@ -103,6 +103,23 @@ impl Readout {
     /// The rows of G that a tap fills, each with its cell.
     fn reads(&self, tap: usize) -> impl Iterator<Item = (usize, usize)> + Clone + '_ {
         self.taps[tap].iter().enumerate().filter_map(|(row, cell)| Some((row, (*cell)?)))
+    }
+
+    /// How much each value of a channel is read by the rows of G, if they count with these `weights`.
+    pub fn receptive_field(&self, weights: &[f64]) -> Vec<f64> {
+        let mut field = vec![0.0; self.cells];
+        (0..self.taps.len()).flat_map(|tap| self.reads(tap)).for_each(|(row, cell)| field[cell] += weights[row]);
+        field.truncate(self.block.patches().input_sites() * self.inputs);
+        for op in self.block.ops().iter().rev() {
+            let (Op::AvgPool(patches) | Op::MaxPool(patches)) = op else { continue };
+            let mut before = vec![0.0; patches.input_sites() * self.inputs];
+            for (cell, weight) in field.iter().enumerate() {
+                let input = cell % self.inputs;
+                patches.sources(cell / self.inputs).for_each(|site| before[site * self.inputs + input] += weight);
+            }
+            field = before;
+        }
+        field
     }
 
     /// The features φₘ of each map at one tap, without the scale.

@@ -69,6 +69,17 @@ fn an_infinite_rate_says_why_and_saves_nothing() {
 }
 
 #[test]
+fn a_result_names_its_checks() {
+    let scratch = problems();
+    let command = format!("tail {LINEAR} --stat trace --above 5 --effort 0.05");
+    let result = scratch.json(&command);
+    let named = |check: &Value| ["of", "method", "outcome"].map(|key| check[key].as_str().unwrap().to_owned());
+    let checks: Vec<_> = result["checks"].as_array().unwrap().iter().map(named).collect();
+    assert_eq!(checks, [["rate", "counted simulation", "agreed"], ["probability", "counted simulation", "agreed"]]);
+    assert!(scratch.text(&command).contains("Check of the rate by counted simulation: agreed ("));
+}
+
+#[test]
 fn forced_sampling_agrees_with_the_closed_form() {
     let scratch = problems();
     scratch.save("q.npy", &[1, 1], &[6.0]);

@@ -2,7 +2,8 @@
 //!
 //! A case says where its values came from (`about`), gives a command line (`args`, with `$OUT` for a scratch file)
 //! and one or more of: JSON values within tolerances (`expect`), an array that `$OUT` must match (`array`), or a
-//! pattern for the message of a refusal (`error`).
+//! pattern for the message of a refusal (`error`). A value that names another key as `stated` is allowed four times
+//! the error under that key as well.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -50,18 +51,21 @@ fn run_case(folder: &Path) -> Result<()> {
     ensure!(case["expect"].is_object() || case["array"].is_object(), "the case expects nothing");
     let result: Value = serde_json::from_slice(&run.stdout)?;
     for (key, expected) in case["expect"].as_object().into_iter().flatten() {
-        compare(result.get(key).with_context(|| format!("no key {key}"))?, expected).context(key.clone())?;
+        let field = |key: &str| result.get(key).with_context(|| format!("no key {key}"));
+        let stated = expected["stated"].as_str().map(field).transpose()?.map(numbers).unwrap_or_default();
+        compare(field(key)?, expected, &stated).context(key.clone())?;
     }
     if let Some(file) = case["array"]["file"].as_str() {
         let ((shape, values), (expected_shape, expected)) = (load(&out), load(&folder.join(file)));
         ensure!(shape == expected_shape, "shape {shape:?}, expected {expected_shape:?}");
         let largest = expected.iter().fold(0.0, |largest, x| x.abs().max(largest));
-        within(&values, &expected, largest * case["array"]["rel"].as_f64().context("no rel")?, 0.0)?;
+        let allowed = largest * case["array"]["rel"].as_f64().context("no rel")?;
+        within(&values, &expected, |_, _| allowed)?;
     }
     Ok(())
 }
 
-fn compare(got: &Value, expected: &Value) -> Result<()> {
+fn compare(got: &Value, expected: &Value, stated: &[f64]) -> Result<()> {
     let limit = |key: &str, default| expected[key].as_f64().unwrap_or(default);
     let values = numbers(got);
     let Some(exact) = expected.get("value") else {
@@ -70,17 +74,20 @@ fn compare(got: &Value, expected: &Value) -> Result<()> {
         return Ok(());
     };
     ensure!(shape(got) == shape(exact), "shape {:?}, expected {:?}", shape(got), shape(exact));
-    within(&values, &numbers(exact), limit("abs", 0.0), limit("rel", 0.0))
+    let own_error = |index: usize| 4.0 * stated.get(index).unwrap_or(&0.0);
+    within(&values, &numbers(exact), |index, want| {
+        limit("abs", 0.0) + limit("rel", 0.0) * want.abs() + own_error(index)
+    })
 }
 
 fn shape(value: &Value) -> Vec<usize> {
     std::iter::successors(value.as_array(), |items| items.first()?.as_array()).map(Vec::len).collect()
 }
 
-fn within(values: &[f64], expected: &[f64], absolute: f64, relative: f64) -> Result<()> {
+fn within(values: &[f64], expected: &[f64], allowed: impl Fn(usize, f64) -> f64) -> Result<()> {
     ensure!(values.len() == expected.len(), "{} values, expected {}", values.len(), expected.len());
     for (index, (got, want)) in values.iter().zip(expected).enumerate() {
-        let close = want.is_finite() && (got - want).abs() <= absolute + relative * want.abs();
+        let close = want.is_finite() && (got - want).abs() <= allowed(index, *want);
         ensure!(got == want || close, "entry {index} is {got}, expected {want}");
     }
     Ok(())

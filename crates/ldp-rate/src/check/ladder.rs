@@ -10,6 +10,7 @@ use super::{AGREEMENT, Check, CheckMethod, CheckOutcome, Count, Counter};
 use crate::RateError;
 use crate::chain::{Chain, narrowest, rescaled};
 use crate::exponent::Exponent;
+use crate::path::Lead;
 
 /// The ladder starts where the claim puts the probability at about exp(−this).
 const FIRST_EXPONENT: f64 = 1.5;
@@ -141,6 +142,11 @@ impl Evidence {
     /// The widest count with enough hits to measure a probability.
     pub fn rarest_count(&self) -> Option<&Count> {
         self.counts.iter().rfind(|count| count.is_measured())
+    }
+
+    /// Where the networks that reached the event point a second search. The rarest show most, if there are enough.
+    pub fn leads(&self, chain: &Chain) -> Vec<Lead> {
+        self.usable().rev().take(2).flat_map(|count| count.leads(chain)).collect()
     }
 
     pub fn check(&self, claim: &Exponent) -> Check {

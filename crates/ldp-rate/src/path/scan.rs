@@ -26,16 +26,16 @@ const RELIEVED: f64 = 0.75;
 /// A direction that makes the last layer pay this many times as much is the wrong one.
 const HARMED: f64 = 1.3;
 const BISECTIONS: usize = 5;
-/// The inputs that are tried one at a time.
-const MOST_INPUTS: usize = 4;
+/// The inputs that are tried one at a time. A kernel with up to twice as many rows has each row tried too.
+const MOST_PARTS: usize = 4;
 /// The samples of an earlier layer in a scan, which needs only rough values.
 const SAMPLES: usize = 4096;
 
-/// The direction that rewards the variances of these rows, each in units of its limit.
-fn variances(layer: &Layer, is_included: impl Fn(usize) -> bool) -> Mat<f64> {
+/// The direction that rewards each row's variance with this weight, in units of its limit.
+fn variances(layer: &Layer, weight: impl Fn(usize) -> f64) -> Mat<f64> {
     let limit = &layer.limit_mean;
-    let weight = |i: usize| if is_included(i) && limit[(i, i)] > 0.0 { limit[(i, i)].recip() } else { 0.0 };
-    Mat::from_fn(limit.nrows(), limit.nrows(), |i, j| if i == j { weight(i) } else { 0.0 })
+    let entry = |i: usize, j: usize| if i == j && limit[(i, i)] > 0.0 { weight(i) / limit[(i, i)] } else { 0.0 };
+    Mat::from_fn(limit.nrows(), limit.nrows(), entry)
 }
 
 /// The direction that rewards the differences between the rows.
@@ -45,8 +45,18 @@ fn differences(layer: &Layer) -> Mat<f64> {
 }
 
 impl Search<'_> {
-    /// The likeliest first: collapse of a whole kernel, its growth, then the same for one input, and inputs merging.
-    pub(super) fn standard_leads(&self) -> Vec<Lead> {
+    /// For each earlier layer, how much the rows that this last tilt acts on read of each row of its kernel.
+    fn receptive_fields(&self, tilt: &Mat<f64>) -> Vec<Vec<f64>> {
+        let mut fields = vec![tilt.row_iter().map(|row| row.norm_l1()).collect::<Vec<_>>()];
+        for layer in self.layers[1..].iter().rev() {
+            fields.insert(0, layer.readout.receptive_field(&fields[0]));
+        }
+        fields
+    }
+
+    /// The likeliest first: collapse of what the last layer's `tilt` reads, and its growth; then collapse of a whole
+    /// kernel, of one input or of one row; and rows merging.
+    pub(super) fn standard_leads(&self, tilt: &Mat<f64>) -> Vec<Lead> {
         let last = self.layers.len() - 1;
         if self.layers.iter().all(|layer| layer.readout.block.is_linear()) {
             return Vec::new();
@@ -54,23 +64,36 @@ impl Search<'_> {
         let mut narrowest_first: Vec<usize> = (0..last).rev().collect();
         narrowest_first.sort_by(|&a, &b| self.alphas[a].total_cmp(&self.alphas[b]));
         let mut leads = Vec::new();
-        let mut add = |layers: &[usize], direction: &dyn Fn(&Layer) -> Mat<f64>| {
-            let together: Lead = layers.iter().map(|&index| (index, direction(&self.layers[index]))).collect();
-            leads.extend(together.iter().map(|alone| vec![alone.clone()]));
-            leads.extend((together.len() > 1).then_some(together));
+        let mut add = |layers: &[usize], direction: &dyn Fn(usize, &Layer) -> Mat<f64>| {
+            let together: Lead = layers.iter().map(|&index| (index, direction(index, &self.layers[index]))).collect();
+            let is_new = |lead: &Lead| !leads.contains(lead) && lead.iter().any(|(_, tilt)| tilt.norm_max() > 0.0);
+            let alone = together.iter().map(|alone| vec![alone.clone()]);
+            let new: Vec<Lead> = alone.chain((together.len() > 1).then(|| together.clone())).filter(is_new).collect();
+            leads.extend(new);
         };
-        add(&narrowest_first, &|layer| -variances(layer, |_| true));
+        let fields = self.receptive_fields(tilt);
+        let read = |index: usize, layer: &Layer| {
+            let most = fields[index].iter().copied().fold(f64::MIN_POSITIVE, f64::max);
+            variances(layer, |row| fields[index][row] / most)
+        };
+        add(&narrowest_first, &|index, layer| -read(index, layer));
 
         // Where all that follows is homogeneous, the limit's own gradient shows what the other directions gain.
         let may_forget = |index: &usize| self.layers[index + 1..].iter().any(|it| !it.readout.block.is_homogeneous());
         narrowest_first.retain(may_forget);
-        add(&narrowest_first, &|layer| variances(layer, |_| true));
+        add(&narrowest_first, &read);
+        add(&narrowest_first, &|_, layer| -variances(layer, |_| 1.0));
         let inputs = self.layers[0].readout.inputs;
-        for input in (0..inputs.min(MOST_INPUTS)).filter(|_| inputs > 1) {
-            add(&narrowest_first, &|layer| -variances(layer, |row| row % inputs == input));
+        for input in 0..inputs.min(MOST_PARTS) {
+            add(&narrowest_first, &|_, layer| -variances(layer, |row| f64::from(row % inputs == input)));
         }
-        narrowest_first.retain(|&index| self.layers[index].readout.rows() > 1);
-        add(&narrowest_first, &|layer| -differences(layer));
+        add(&narrowest_first, &|_, layer| -differences(layer));
+        narrowest_first.retain(|&index| self.layers[index].readout.rows() <= 2 * MOST_PARTS);
+        for only in 0..2 * MOST_PARTS {
+            for &index in &narrowest_first {
+                add(&[index], &|_, layer| -variances(layer, |row| f64::from(row == only)));
+            }
+        }
         leads
     }
 

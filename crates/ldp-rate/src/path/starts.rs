@@ -78,7 +78,9 @@ impl Search<'_> {
         }
         let cheapest = |paths: &[Path]| paths.iter().map(Path::ranking).fold(f64::INFINITY, f64::min);
         let allowed = self.affordable_starts() * if hints.starts.is_empty() { 1 } else { 4 };
-        let mut leads = self.standard_leads();
+        let rows = self.layers[self.layers.len() - 1].readout.rows();
+        let tilt = paths.first().and_then(|path| path.tilts.last()).map(|tilted| tilted.tilt.clone());
+        let mut leads = self.standard_leads(&tilt.unwrap_or_else(|| Mat::identity(rows, rows)));
         // A scan costs about a third of a descent. Each layer's collapse is always tried.
         leads.truncate((3 * allowed).max(self.layers.len()));
         leads.splice(0..0, hints.leads.iter().cloned());

@@ -103,10 +103,11 @@ impl<'a> Problem<'a> {
         let evidence = Evidence::gather(&Counter { chain, event: self.event }, claim)?;
         self.rarest_count = evidence.rarest_count().cloned();
         let mut check = evidence.check(claim);
-        if check.passed() && self.solution.rate.doubts.is_empty() {
+        // A large error of the rate's own excuses a difference, but is no reason to stop looking.
+        if evidence.check(&claim.taken_as_exact()).passed() && self.solution.rate.doubts.is_empty() {
             return Ok(Some(check));
         }
-        if self.search_again(chain)?
+        if self.search_again(chain, &evidence)?
             && let Some(claim) = &self.exponent
         {
             check = evidence.check(claim);
@@ -118,11 +119,11 @@ impl<'a> Problem<'a> {
     }
 
     /// Searches from the paths so far, and along what the counted networks did. True if the answer changed.
-    fn search_again(&mut self, chain: &mut Chain) -> Result<bool, RateError> {
+    fn search_again(&mut self, chain: &mut Chain, evidence: &Evidence) -> Result<bool, RateError> {
         if chain.layers.len() == 1 {
             return Ok(false);
         }
-        let leads = self.rarest_count.as_ref().map_or(Vec::new(), |count| count.leads(chain));
+        let leads = evidence.leads(chain);
         self.hints = Hints { leads, starts: self.solution.paths.iter().map(Path::pushes).collect() };
         let again = search(chain, &self.event, &self.hints)?;
         self.hints.starts = again.paths.iter().map(Path::pushes).collect();

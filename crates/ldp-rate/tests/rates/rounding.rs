@@ -4,7 +4,7 @@ use std::f64::consts::LN_10;
 
 use cnn_arch::Silent;
 use gp_kernel::{SimulationOptions, simulate};
-use ldp_rate::{BuiltinStatistic, Event, Side, TailMethod, Tolerance, tail, width};
+use ldp_rate::{BuiltinStatistic, Event, Side, Tolerance, tail, width};
 
 use crate::support::{dense, inputs, limit, quick};
 
@@ -19,7 +19,7 @@ fn a_narrow_layer_keeps_its_channels_beside_a_very_wide_one() {
             let log_truth = -ratio + (ratio * ratio - 2.0 * ratio) / WIDE as f64;
             let event = Event::new(&BuiltinStatistic::Trace, Side::Above, ratio * limit(&arch, &x)[(0, 0)]);
             let found = tail(&arch, &x, event, quick(0), &Silent).unwrap();
-            assert!(found.doubts.is_empty() && found.method == TailMethod::Extrapolated, "{found:?}");
+            assert!(found.doubts.is_empty(), "{found:?}");
             assert!((found.log10_probability - log_truth / LN_10).abs() < 4.0 * found.log10_std_error, "{found:?}");
             assert!(found.log10_std_error < 0.1, "{found:?}");
         }
