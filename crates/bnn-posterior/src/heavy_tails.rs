@@ -51,3 +51,10 @@ pub(crate) fn allow_for(posterior: &mut FinitePosterior) {
         *error *= 1.0 + WIDENING * (relative_error(variance, *error) - limit).max(0.0);
     }
 }
+
+/// n effective `draws` may well miss an event of chance 1/n. Allows for one that lies this many `deviations` out.
+pub(crate) fn allow_for_unseen(posterior: &mut FinitePosterior, draws: f64, deviations: f64) {
+    for (variance, error) in posterior.variance.iter().zip(&mut posterior.variance_std_error) {
+        *error = error.hypot(variance * deviations * deviations / draws);
+    }
+}

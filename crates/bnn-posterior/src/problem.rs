@@ -8,6 +8,12 @@ use faer::Mat;
 use crate::error::check_count;
 use crate::{Likelihood, OutputLayout, PosteriorError};
 
+/// Up to this many sampled weights, a mode is easily cut off from the rest, and both samplers look for one beyond the
+/// prior's reach. With more, nearly all wider draws have too little prior density to count.
+pub(crate) const FEW_WEIGHTS: usize = 12;
+/// Under a prior this many times wider, a mode that lies 6 deviations out is within reach of a few hundred draws.
+pub(crate) const WIDE_PRIOR: f64 = 2.5;
+
 /// A finite network, the data to condition it on, and the inputs to predict at.
 #[derive(Clone, Copy)]
 pub struct Problem<'a> {

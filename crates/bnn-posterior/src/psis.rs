@@ -3,7 +3,7 @@
 use cnn_arch::support::log_sum_exp;
 
 /// Log weights closer than this differ by rounding alone.
-const TIE: f64 = 1e-10;
+pub(crate) const TIE: f64 = 1e-10;
 
 /// Smoothing may move this many times 1/√ESS of the posterior's mass, which shifts a probability by at most one standard
 /// error.

@@ -12,7 +12,7 @@ use cnn_arch::{Cancelled, Monitor};
 use rayon::prelude::*;
 
 use self::proposal::Proposal;
-pub(crate) use self::second_opinion::check_variances;
+pub(crate) use self::second_opinion::{Span, check_with_prior_draws};
 use crate::psis::{Smoothed, effective_size, smooth_if_faithful};
 use crate::{FinitePosterior, PosteriorError, Problem, SamplerOptions, heavy_tails};
 
@@ -33,6 +33,9 @@ const LEAST_FIRST_WORK: f64 = 1e8;
 /// With heavy tails the target is raised by this factor at a time, while that takes at most this many multiply-adds.
 const RAISE: f64 = 4.0;
 const RAISING_WORK: f64 = 3e10;
+
+/// How far out an event that no draw met is taken to lie. Less than for chains, since the light draws range widely.
+const UNSEEN_DEVIATIONS: f64 = 2.0;
 
 /// The draws from the prior so far.
 #[derive(Default)]
@@ -210,7 +213,10 @@ pub fn importance(
 
     posterior.warnings = shortfalls(&smoothed, weights.broken, options.target_ess);
     posterior.converged = posterior.warnings.is_empty();
-    heavy_tails::allow_for(&mut posterior);
+    if proposal.dimension > 0 {
+        heavy_tails::allow_for(&mut posterior);
+        heavy_tails::allow_for_unseen(&mut posterior, smoothed.ess, UNSEEN_DEVIATIONS);
+    }
     let resample = || estimates::resample(&proposal, &smoothed, &options, monitor);
     posterior.samples = (options.keep_draws > 0).then(resample).transpose()?;
     Ok(posterior)

@@ -8,13 +8,11 @@ use cnn_arch::{Batch, Network};
 use faer::Mat;
 
 use crate::collapsed::Collapsed;
+use crate::problem::{FEW_WEIGHTS, WIDE_PRIOR};
 use crate::{PosteriorError, Problem};
 
-/// One draw in this many is from the prior made this many times wider.
+/// One draw in this many is from the wider prior.
 const WIDE_PERIOD: usize = 5;
-const WIDE_PRIOR: f64 = 2.5;
-/// With more weights, nearly all such draws have too little prior density to count.
-const MOST_WEIGHTS_TO_WIDEN: usize = 12;
 
 pub(super) struct Proposal<'a> {
     problem: Problem<'a>,
@@ -79,7 +77,7 @@ impl<'a> Proposal<'a> {
     }
 
     fn is_mixture(&self) -> bool {
-        (1..=MOST_WEIGHTS_TO_WIDEN).contains(&self.dimension)
+        (1..=FEW_WEIGHTS).contains(&self.dimension)
     }
 
     pub fn is_wide(&self, draw: usize) -> bool {

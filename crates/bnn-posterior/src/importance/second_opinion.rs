@@ -1,8 +1,9 @@
-//! Draws from the prior, as a check on the variances that another sampler found.
+//! Draws from the prior, as a check on what another sampler found.
 //!
-//! Chains can leave out a rare mode whose predictions are so different that it carries much of a variance. Prior draws
-//! often meet such a mode, even where they miss the main one. Weighted against the whole evidence, their second moment
-//! is then a part of the true one, so it should never exceed the variance that was found.
+//! Chains can leave out a narrow mode that holds most of the evidence, or a rare one whose predictions are so different
+//! that it carries much of a variance. Many cheap draws often meet such a mode, even where they miss the main one.
+//! Their evidence, and their second moment weighted against the whole evidence, are then parts of the true ones, and
+//! should not exceed what was found.
 
 use cnn_arch::Monitor;
 use cnn_arch::support::log_sum_exp;
@@ -10,6 +11,7 @@ use rayon::prelude::*;
 
 use super::estimates::{PIECES, thin};
 use super::proposal::Proposal;
+use crate::psis::{TIE, effective_size};
 use crate::{FinitePosterior, PosteriorError, Problem};
 
 /// With more weights, modes are less cut off from each other, and prior draws seldom meet one.
@@ -23,20 +25,57 @@ const EVIDENCE_ERRORS: f64 = 2.0;
 /// An excess counts towards a variance's error beyond the first number of errors, and is a fault beyond the second.
 const CHANCE_ERRORS: f64 = 2.0;
 const FAULT_ERRORS: f64 = 4.0;
+/// By Markov's inequality, an unbiased estimate is this many nats too high in under 1 of 1,000 runs.
+const MOST_LUCK: f64 = 7.0;
+/// What is added to a mean or a variance by draws that predict beyond all of the chains' counts as this many errors.
+const UNSEEN_ERRORS: f64 = 1.5;
 
-/// Sums over the draws for one output, whose square about the mean is q.
+/// The least and the most that any state of the chains predicted for one output.
+#[derive(Clone, Copy)]
+pub(crate) struct Span {
+    least: f64,
+    most: f64,
+}
+
+impl Span {
+    pub const EMPTY: Self = Self { least: f64::INFINITY, most: f64::NEG_INFINITY };
+
+    pub fn of(value: f64) -> Self {
+        Self { least: value, most: value }
+    }
+
+    pub fn join(&mut self, other: Self) {
+        self.least = self.least.min(other.least);
+        self.most = self.most.max(other.most);
+    }
+}
+
+/// Sums over the draws for one output, whose distance from the mean is d and whose mean square about it is q.
 #[derive(Clone, Copy, Default)]
 struct Moment {
     /// Σ w·q.
     value: f64,
     /// Σ w²·(q − variance)².
     squared_error: f64,
+    /// Σ w·d and Σ w·d² over the draws that lie outside the output's span.
+    unseen_shift: f64,
+    unseen_square: f64,
 }
 
-/// Makes up to `most_draws` draws. Widens each variance's error by what they show to be missing, and warns if that is much.
-pub(crate) fn check_variances(
+impl Moment {
+    fn add(&mut self, other: &Self) {
+        self.value += other.value;
+        self.squared_error += other.squared_error;
+        self.unseen_shift += other.unseen_shift;
+        self.unseen_square += other.unseen_square;
+    }
+}
+
+/// Makes up to `most_draws` draws. Widens the errors by what they show to be missing, and warns if that is much.
+pub(crate) fn check_with_prior_draws(
     problem: Problem,
     found: &mut FinitePosterior,
+    spans: &[Span],
     most_draws: usize,
     seed: u64,
     monitor: &dyn Monitor,
@@ -54,18 +93,33 @@ pub(crate) fn check_variances(
         return Ok(());
     }
     log_weights.iter_mut().for_each(|log_weight| *log_weight -= total);
+    let own_evidence = total - (draws as f64).ln();
+    let luck = -(-FAULT_ERRORS / effective_size(&log_weights).sqrt()).max(-1.0).ln_1p();
+    let own_least = own_evidence - luck.min(MOST_LUCK);
+    if own_least > found.log_evidence + FAULT_ERRORS * found.log_evidence_std_error + TIE * own_least.abs() {
+        found.converged = false;
+        found.warnings.push(format!(
+            "draws from the prior show a log evidence of at least {own_least:.1}, so the particles missed a mode and every \
+             figure may be wrong; raise the target ESS, or compare with the importance method"
+        ));
+        return Ok(());
+    }
+
     let least_evidence = found.log_evidence - EVIDENCE_ERRORS * found.log_evidence_std_error;
-    let share_met = (total - (draws as f64).ln() - least_evidence).min(0.0).exp();
+    let share_met = (own_evidence - least_evidence).min(0.0).exp();
     let mut kept = thin(&log_weights, THINNED_SHARE * found.draws as f64, seed);
     kept.iter_mut().for_each(|(_, weight)| *weight *= share_met);
 
-    let moments = second_moments(&proposal, &kept, found, monitor)?;
+    let moments = second_moments(&proposal, &kept, found, spans, monitor)?;
     let mut is_faulty = false;
-    for ((moment, variance), error) in moments.iter().zip(&found.variance).zip(&mut found.variance_std_error) {
-        let excess = moment.value - variance;
+    for (k, moment) in moments.iter().enumerate() {
+        let excess = moment.value - found.variance[k];
         let own_error = moment.squared_error.sqrt();
+        let error = &mut found.variance_std_error[k];
         is_faulty |= excess > FAULT_ERRORS * own_error.hypot(*error);
-        *error = error.max((excess - CHANCE_ERRORS * own_error) / CHANCE_ERRORS);
+        *error =
+            error.max((excess - CHANCE_ERRORS * own_error) / CHANCE_ERRORS).max(moment.unseen_square / UNSEEN_ERRORS);
+        found.mean_std_error[k] = found.mean_std_error[k].max(moment.unseen_shift.abs() / UNSEEN_ERRORS);
     }
     if is_faulty {
         let warning = "draws from the prior show a rare part of the posterior that the chains missed, so a variance is too \
@@ -80,6 +134,7 @@ fn second_moments(
     proposal: &Proposal,
     kept: &[(usize, f64)],
     found: &FinitePosterior,
+    spans: &[Span],
     monitor: &dyn Monitor,
 ) -> Result<Vec<Moment>, PosteriorError> {
     let blank = vec![Moment::default(); found.mean.len()];
@@ -90,9 +145,14 @@ fn second_moments(
             monitor.progress("checking", index as u64, PIECES as u64)?;
             let forecast = proposal.forecast(&mut space, draw)?;
             for (k, moment) in moments.iter_mut().enumerate() {
-                let square = (forecast.values[k] - found.mean[k]).powi(2) + forecast.spreads[k];
+                let distance = forecast.values[k] - found.mean[k];
+                let square = distance * distance + forecast.spreads[k];
                 moment.value += weight * square;
                 moment.squared_error += (weight * (square - found.variance[k])).powi(2);
+                if !(spans[k].least..=spans[k].most).contains(&forecast.values[k]) {
+                    moment.unseen_shift += weight * distance;
+                    moment.unseen_square += weight * distance * distance;
+                }
             }
         }
         Ok(moments)
@@ -100,9 +160,8 @@ fn second_moments(
     let pieces = kept.par_chunks(kept.len().div_ceil(PIECES)).enumerate().map(sum_piece);
     let pieces: Vec<Vec<Moment>> = pieces.collect::<Result<_, PosteriorError>>()?;
     let mut totals = blank;
-    for (k, moment) in pieces.iter().flat_map(|piece| piece.iter().enumerate()) {
-        totals[k].value += moment.value;
-        totals[k].squared_error += moment.squared_error;
+    for piece in &pieces {
+        totals.iter_mut().zip(piece).for_each(|(total, moment)| total.add(moment));
     }
     Ok(totals)
 }

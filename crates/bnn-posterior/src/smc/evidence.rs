@@ -12,6 +12,7 @@ use cnn_arch::support::log_sum_exp;
 use super::Run;
 use super::tempering::{Route, Schedule, mean_and_variance};
 use crate::PosteriorError;
+use crate::problem::{FEW_WEIGHTS, WIDE_PRIOR};
 
 /// Two estimates disagree if they are this many joint errors apart, and this many nats.
 const DISAGREEMENT_ERRORS: f64 = 3.0;
@@ -23,10 +24,10 @@ const MOST_EXCESS: f64 = 3.0;
 /// The most times that the tempering is refined. Each halves the steps and doubles the moves at each.
 const MOST_REFINEMENTS: u32 = 2;
 const REFINEMENT_COST: f64 = 4.0;
-/// Under a prior this many times wider, a mode that lies 6 deviations out is within reach of a few hundred draws.
-const WIDE_PRIOR: f64 = 2.5;
-/// With more weights, narrowing the prior again takes too many steps, and modes are less cut off from each other.
+/// A refinement tries a wider prior up to this many weights. With more, narrowing it again takes too many steps.
 const MOST_WEIGHTS_TO_WIDEN: usize = 100;
+/// Under a time limit, it is tried only if this many times the work so far would still fit.
+const SPARE_TIME: f64 = 10.0;
 
 #[derive(Clone, Copy)]
 pub(super) struct Evidence {
@@ -111,7 +112,9 @@ impl<T: Real> Run<'_, T> {
             let started = Instant::now();
             let gradients_before = self.gradients;
             let mut schedule = self.temper(route, self.budget.group_size)?;
-            if route.refinements == 0 && self.is_wide_prior_better(&schedule)? {
+            let most_weights = if route.refinements == 0 { FEW_WEIGHTS } else { MOST_WEIGHTS_TO_WIDEN };
+            let may_widen = route.prior_scale == 1.0 && (1..=most_weights).contains(&self.target.dimension());
+            if may_widen && self.is_wide_prior_better(&schedule)? {
                 route.prior_scale = WIDE_PRIOR;
                 schedule = self.temper(route, self.budget.group_size)?;
             }
@@ -135,8 +138,7 @@ impl<T: Real> Run<'_, T> {
     /// Whether a few particles that start from a wider prior find clearly more evidence, or agree where the others do
     /// not. Both routes err low, so they have then found a mode that the others missed or reached late.
     fn is_wide_prior_better(&mut self, direct: &Schedule) -> Result<bool, PosteriorError> {
-        let is_affordable = self.affordable_gradients(self.deadline) > 10.0 * self.gradients_per_particle();
-        if !((1..=MOST_WEIGHTS_TO_WIDEN).contains(&self.target.dimension()) && is_affordable) {
+        if self.affordable_gradients(self.deadline) < SPARE_TIME * self.gradients_per_particle() {
             return Ok(false);
         }
         let particles = std::mem::take(&mut self.particles);

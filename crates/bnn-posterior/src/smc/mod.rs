@@ -21,7 +21,8 @@ pub(crate) use self::moves::{AcceptRule, metropolis};
 use self::moves::{Level, MoveReport, Mover, Particle};
 use self::tally::{Block, FEWEST_BLOCKS, Tally, median};
 use self::target::{Target, Workspace};
-use crate::importance::check_variances;
+use crate::importance::{Span, check_with_prior_draws};
+use crate::problem::FEW_WEIGHTS;
 use crate::{Draws, FinitePosterior, PosteriorError, Problem, SamplerOptions, heavy_tails};
 
 const MOST_R_HAT: f64 = 1.05;
@@ -30,10 +31,15 @@ const MOST_STEPS: usize = 400;
 const WARM_UP_TIME_SHARE: f64 = 0.25;
 const WARM_UP_WORK_SHARE: f64 = 0.35;
 const FEWEST_WARM_UP_ROUNDS: usize = 5;
-/// n draws may well miss an event of chance 1/n. One this many deviations out is allowed for in each variance's error.
+/// How far out an event that no chain met is taken to lie, in each variance's error.
 const UNSEEN_DEVIATIONS: f64 = 3.0;
-/// The variances are checked by one draw from the prior for this many gradients, which adds about a fifth to the work.
-const GRADIENTS_PER_CHECKING_DRAW: f64 = 2.0;
+/// The result is checked by this many draws from the prior for each gradient taken, which adds a few percent to the
+/// work. A network of few weights gets at least the second number.
+const CHECKING_DRAWS_PER_GRADIENT: f64 = 0.15;
+const FEWEST_CHECKING_DRAWS: f64 = 200_000.0;
+/// The cost of a likelihood alone, and of the shortest move with its prediction, in gradients.
+const FORWARD_COST: f64 = 1.0 / 3.0;
+const SHORTEST_MOVE_COST: f64 = 3.0;
 /// The inputs that show how large the kernel is.
 const PRECISION_INPUTS: usize = 256;
 
@@ -60,6 +66,13 @@ struct Run<'a, T> {
 struct Kept {
     outputs: Vec<Vec<f64>>,
     network: Vec<f64>,
+}
+
+/// What one chain adds in one block.
+struct Stretch {
+    block: Block,
+    spans: Vec<Span>,
+    kept: Kept,
 }
 
 fn with_space<T: Real, R>(
@@ -130,7 +143,7 @@ impl<'a, T: Real> Run<'a, T> {
             self.broken = self.broken.max(broken);
         }
         self.particles = particles;
-        self.gradients += count as f64;
+        self.gradients += FORWARD_COST * count as f64;
         self.mover.restart(prior_scale, self.budget.tempering_steps, median(scales).unwrap_or(0.0));
         Ok(())
     }
@@ -148,9 +161,11 @@ impl<'a, T: Real> Run<'a, T> {
         self.gradients_per_particle() * deadline.seconds_left() / self.started.elapsed().as_secs_f64().max(1e-9)
     }
 
-    /// Moves are at full length, unless this many of them would then pass the `deadline`.
+    /// Moves are at full length, unless this many of them would then pass the `deadline`. None is made if even one would.
     fn fit_moves(&mut self, moves: usize, deadline: Deadline) {
-        self.mover.most_steps = ((self.affordable_gradients(deadline) / moves as f64) as usize).clamp(1, MOST_STEPS);
+        let gradients = self.affordable_gradients(deadline);
+        let steps = ((gradients / moves as f64) as usize).clamp(1, MOST_STEPS);
+        self.mover.most_steps = if gradients >= SHORTEST_MOVE_COST { steps } else { 0 };
     }
 
     fn log_likelihoods(&self) -> Vec<f64> {
@@ -218,6 +233,9 @@ impl<'a, T: Real> Run<'a, T> {
     fn warm_up(&mut self) -> Result<(), PosteriorError> {
         let deadline = self.deadline.share(WARM_UP_TIME_SHARE);
         self.fit_moves(FEWEST_WARM_UP_ROUNDS, deadline);
+        if self.mover.most_steps == 0 {
+            return Ok(());
+        }
         self.pace_stages(deadline);
         let rounds = (160 / self.particles.len()).clamp(FEWEST_WARM_UP_ROUNDS, 40);
         for round in 0..rounds {
@@ -241,23 +259,26 @@ impl<'a, T: Real> Run<'a, T> {
         let (mover, monitor, first) = (self.mover.clone(), self.monitor, tally.draws_per_chain());
         let (check, seed, pass) = (|| monitor.progress("sampling", done, total), self.seed, self.pass);
         let deadline = self.deadline;
-        let (_, blocks) = self.each(|(target, space), particle, rng| {
+        let (_, stretches) = self.each(|(target, space), particle, rng| {
             let (mut block, mut own, mut reports) = (Block::default(), Kept::default(), Vec::new());
             // Its own stream, so that asking for draws does not change the estimates.
             let mut draw_rng = stream(seed ^ rand::Rng::next_u64(rng), "smc kept draws", pass);
+            let mut spans = vec![Span::EMPTY; tally.centre.len()];
             for index in first..first + tally.block_len {
                 reports.push(mover.advance((target, space), particle, rng, &check, deadline)?);
                 let wanted = keep.is_some_and(|keep| index % keep == 0).then_some(&mut draw_rng);
                 let observation = target.observe(space, &particle.weights, wanted).ok_or(PosteriorError::Breakdown)?;
                 block.add(&observation, &tally.centre);
+                spans.iter_mut().zip(&observation.mean).for_each(|(span, &mean)| span.join(Span::of(mean)));
                 if let Some((outputs, network)) = observation.draw {
                     own.outputs.push(outputs);
                     own.network = network;
                 }
             }
-            Ok((reports.into_iter().sum(), (block, own)))
+            Ok((reports.into_iter().sum(), Stretch { block, spans, kept: own }))
         })?;
-        for ((chain, kept), (block, own)) in tally.chains.iter_mut().zip(kept).zip(blocks) {
+        for ((chain, kept), Stretch { block, spans, kept: own }) in tally.chains.iter_mut().zip(kept).zip(stretches) {
+            tally.spans.iter_mut().zip(spans).for_each(|(span, more)| span.join(more));
             chain.push(block);
             kept.outputs.extend(own.outputs);
             if !own.network.is_empty() {
@@ -268,19 +289,17 @@ impl<'a, T: Real> Run<'a, T> {
         Ok(())
     }
 
-    fn allow_for_rare_events(&self, summary: &mut FinitePosterior) -> Result<(), PosteriorError> {
+    fn allow_for_rare_events(&self, summary: &mut FinitePosterior, spans: &[Span]) -> Result<(), PosteriorError> {
         if self.target.dimension() == 0 {
             return Ok(());
         }
         heavy_tails::allow_for(summary);
-        let unseen_share = UNSEEN_DEVIATIONS.powi(2) / summary.draws as f64;
-        for (variance, error) in summary.variance.iter().zip(&mut summary.variance_std_error) {
-            *error = error.hypot(unseen_share * variance);
-        }
+        heavy_tails::allow_for_unseen(summary, summary.draws as f64, UNSEEN_DEVIATIONS);
         if summary.converged {
             let affordable = self.affordable_gradients(self.deadline) * self.particles.len() as f64;
-            let draws = self.gradients.min(affordable) / GRADIENTS_PER_CHECKING_DRAW;
-            check_variances(self.target.problem, summary, draws as usize, self.seed, self.monitor)?;
+            let fewest = if self.target.dimension() <= FEW_WEIGHTS { FEWEST_CHECKING_DRAWS } else { 0.0 };
+            let draws = (CHECKING_DRAWS_PER_GRADIENT * self.gradients).max(fewest).min(0.5 * affordable);
+            check_with_prior_draws(self.target.problem, summary, spans, draws as usize, self.seed, self.monitor)?;
         }
         Ok(())
     }
@@ -293,8 +312,10 @@ impl<'a, T: Real> Run<'a, T> {
             self.target.observe(space, &self.particles[0].weights, None)
         });
         let (count, Budget { groups, group_size, .. }) = (self.particles.len(), self.budget);
+        let centre = first.ok_or(PosteriorError::Breakdown)?.mean;
         let mut tally = Tally {
-            centre: first.ok_or(PosteriorError::Breakdown)?.mean,
+            spans: vec![Span::EMPTY; centre.len()],
+            centre,
             chains: vec![Vec::new(); count],
             block_len: 1,
             groups,
@@ -353,7 +374,7 @@ impl<'a, T: Real> Run<'a, T> {
             );
             summary.warnings.insert(0, warning);
         }
-        self.allow_for_rare_events(&mut summary)?;
+        self.allow_for_rare_events(&mut summary, &tally.spans)?;
         summary.warnings.extend(bracket.warning());
         summary.samples = (options.keep_draws > 0).then(|| gather(&kept, group_size, options.keep_draws));
         Ok(summary)

@@ -155,7 +155,7 @@ impl Mover {
         check: &(dyn Fn() -> Result<(), Cancelled> + Sync),
         deadline: Deadline,
     ) -> Result<MoveReport, Cancelled> {
-        if deadline.has_passed() {
+        if self.most_steps == 0 || deadline.has_passed() {
             return Ok(MoveReport::default());
         }
         let step = self.step * rng.random_range(0.8..1.2);

@@ -6,6 +6,7 @@
 use super::target::Observation;
 use super::tempering::mean_and_variance;
 use crate::FinitePosterior;
+use crate::importance::Span;
 
 const MOST_BLOCKS: usize = 8;
 /// Fewer say nothing about whether a chain has settled.
@@ -41,6 +42,7 @@ impl Block {
 
 pub(super) struct Tally {
     pub centre: Vec<f64>,
+    pub spans: Vec<Span>,
     /// Chain by chain, the groups one after another.
     pub chains: Vec<Vec<Block>>,
     pub block_len: usize,

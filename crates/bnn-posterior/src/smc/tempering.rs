@@ -86,6 +86,9 @@ impl<T: Real> Run<'_, T> {
             let levels_left = levels_left.min(self.affordable_levels(moves_per_level, deadline));
             let next = self.next_level(SPREAD / fineness as f64, levels_left);
             self.reweigh(next, &mut ratio)?;
+            if levels_left == 0 {
+                self.fit_moves(moves_per_level, deadline);
+            }
             if movers.len() % 4 == 0 {
                 self.pace_stages(deadline);
             }

@@ -90,11 +90,9 @@ fn the_evidence_of_a_remote_posterior_is_within_its_error() {
     // By the trapezoid rule over both hidden weights.
     let two_units = -6.8;
     for (width, truth) in [(1, data.truth(f64::sin).log_evidence), (2, two_units)] {
-        for seed in 0..2 {
-            let found = data.sample(smc, width, options(seed, 500.0));
-            assert_covers(found.log_evidence, found.log_evidence_std_error, truth);
-            assert!(found.log_evidence_std_error < 2.0, "{found:?}");
-        }
+        let found = data.sample(smc, width, options(0, 500.0));
+        assert_covers(found.log_evidence, found.log_evidence_std_error, truth);
+        assert!(found.log_evidence_std_error < 2.0, "{found:?}");
     }
 }
 

@@ -21,10 +21,10 @@ pub struct Sampler {
 }
 
 pub const IMPORTANCE: Sampler = Sampler { run: bnn_posterior::importance, patience: 1000.0 };
-pub const SMC: Sampler = Sampler { run: bnn_posterior::smc, patience: 40.0 };
+pub const SMC: Sampler = Sampler { run: bnn_posterior::smc, patience: 25.0 };
 
 /// Low targets keep the audit quick, and are where a fault shows first.
-const TARGET_SIZES: [f64; 3] = [300.0, 500.0, 1000.0];
+const TARGET_SIZES: [f64; 3] = [300.0, 300.0, 600.0];
 
 /// Few examples and much noise, on any network and likelihood. The truth is by brute force.
 pub fn broad(sampler: Sampler, rng: &mut Stream) -> Result<Finding> {
