@@ -4,6 +4,8 @@ use super::{Path, Search};
 use crate::layer::Layer;
 use crate::{Method, Rate, RateError, Stop};
 
+/// A rate whose standard error is above this share of it is too rough to trust.
+const ROUGHEST: f64 = 0.2;
 /// The most paths that are priced again.
 const MOST_PRICED: usize = 3;
 pub(super) const MORE_EFFORT: &str = "raise the effort, or use fewer inputs";
@@ -33,13 +35,13 @@ impl Search<'_> {
     pub fn estimate_cheapest(&mut self, paths: &mut [Path]) -> Result<Rate, RateError> {
         let mut cheapest = self.estimate(&paths[0])?;
         let mut best = 0;
-        let mut lowest = cheapest.value - cheapest.std_error;
+        let mut lowest = cheapest.value - cheapest.std_error.min(ROUGHEST * cheapest.value);
         for (index, rival) in paths.iter().enumerate().take(MOST_PRICED).skip(1) {
             let noise = 3.0 * (rival.variance + paths[0].variance).sqrt() + rival.gap + paths[0].gap;
             if !self.is_exact() && (rival.value - noise < paths[0].value || rival.value < cheapest.value) {
                 let rate = self.estimate(rival)?;
                 if rate.std_error.is_finite() {
-                    lowest = lowest.min(rate.value - rate.std_error);
+                    lowest = lowest.min(rate.value - rate.std_error.min(ROUGHEST * rate.value));
                 }
                 if rate.value + rate.std_error < cheapest.value + cheapest.std_error {
                     (cheapest, best) = (rate, index);
@@ -49,6 +51,9 @@ impl Search<'_> {
         if cheapest.std_error.is_finite() && cheapest.value.is_finite() {
             // A rival that was priced more roughly may be the cheaper one after all.
             cheapest.std_error = cheapest.std_error.max(0.5 * (cheapest.value - lowest));
+        }
+        if cheapest.doubts.is_empty() && cheapest.std_error > ROUGHEST * cheapest.value {
+            cheapest.doubts.push(format!("the rate is barely resolved; {MORE_EFFORT}"));
         }
         paths[..=best].rotate_right(1);
         Ok(cheapest)

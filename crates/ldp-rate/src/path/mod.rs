@@ -85,6 +85,12 @@ impl Search<'_> {
         self.layers[..self.layers.len() - 1].iter().map(idle).collect()
     }
 
+    /// Σ αₖ·Iₖ over the earlier layers.
+    fn spent_before_last(&self, path: &Path) -> f64 {
+        let earlier = &path.tilts[..path.tilts.len() - 1];
+        earlier.iter().zip(self.alphas).map(|(tilted, alpha)| alpha * tilted.cost.max(0.0)).sum()
+    }
+
     /// Sends the pushes through the layers. `Ok(None)` if the numbers break down on the way.
     fn forward(&mut self, pushes: &[Push], assess: bool) -> Result<Option<Path>, RateError> {
         let mut path =

@@ -21,8 +21,6 @@ const BELIEVED_GAP: f64 = 0.01;
 const UNSETTLED: f64 = 0.05;
 /// The same for the part of the rate that comes from beyond the cumulant's domain.
 const BEYOND_DOMAIN: f64 = 0.02;
-/// A rate whose standard error is above this share of it is too rough to trust.
-const ROUGHEST: f64 = 0.2;
 
 /// The path on one set of samples.
 struct Round {
@@ -31,6 +29,9 @@ struct Round {
     saving: f64,
     /// What the linear model still promises after that.
     gap: f64,
+    /// What the earlier layers may be spending on the noise of the gradients that chose the path. A descent on other
+    /// noisy gradients does not win that back, but it is about half of what the linear model promises.
+    waste: f64,
 }
 
 fn mean(rounds: &[Round], of: impl Fn(&Round) -> f64) -> f64 {
@@ -52,11 +53,12 @@ impl Search<'_> {
     fn round(&mut self, path: Path, most_steps: usize) -> Result<Round, RateError> {
         let promised = if self.layers.len() > 1 { self.wishes(&path).gap } else { 0.0 };
         if promised <= BELIEVED_GAP * path.value {
-            return Ok(Round { path: path.without_samples(), saving: promised, gap: 0.0 });
+            return Ok(Round { path: path.without_samples(), saving: promised, gap: 0.0, waste: 0.0 });
         }
+        let waste = (0.5 * promised).min(self.spent_before_last(&path));
         let descended = self.descend(path.clone(), most_steps)?;
         let saving = (path.value - descended.value).max(0.0);
-        Ok(Round { path: path.without_samples(), saving, gap: descended.gap.min(promised) })
+        Ok(Round { path: path.without_samples(), saving, gap: descended.gap.min(promised), waste })
     }
 
     /// `None` if the path breaks down on fresh samples.
@@ -98,7 +100,14 @@ impl Search<'_> {
         let scatter = (mean(rounds, |round| (estimate(round) - value).powi(2)) / (rounds.len() - 1) as f64).sqrt();
         let fit_error = overfit.abs() * (1.5 / ((parameters * rounds.len()) as f64).sqrt()).clamp(0.2, 1.0);
         let path_error = 0.5 * mean(rounds, |round| round.saving + round.gap);
-        let errors = [noise(rounds).max(0.8 * scatter), fit_error, path_error, beyond, self.limit_noise(latest)];
+        let waste_error = 0.5 * mean(rounds, |round| round.waste);
+        let errors = [
+            noise(rounds).max(0.8 * scatter),
+            fit_error,
+            path_error.max(waste_error),
+            beyond,
+            self.limit_noise(latest),
+        ];
 
         let mut rate = self.rate_of(latest);
         rate.value = (value - beyond).max(0.0);
@@ -128,9 +137,6 @@ impl Search<'_> {
             rate.doubts.push(format!(
                 "the tilt reaches where a few huge channels carry the deviation, which samples cannot see; {MORE_EFFORT}"
             ));
-        }
-        if rate.doubts.is_empty() && rate.std_error > ROUGHEST * rate.value {
-            rate.doubts.push(format!("the rate is barely resolved; {MORE_EFFORT}"));
         }
         rate
     }

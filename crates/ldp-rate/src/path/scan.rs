@@ -164,8 +164,6 @@ impl Search<'_> {
 
     /// What a path's value holds beyond the earlier layers' costs. Infinite if the last layer fell short of the goal.
     fn paid_by_last(&self, path: &Path) -> f64 {
-        let earlier = &path.tilts[..path.tilts.len() - 1];
-        let spent: f64 = earlier.iter().zip(self.alphas).map(|(tilted, alpha)| alpha * tilted.cost).sum();
-        if path.is_complete() { path.value - spent } else { f64::INFINITY }
+        if path.is_complete() { path.value - self.spent_before_last(path) } else { f64::INFINITY }
     }
 }
