@@ -125,7 +125,7 @@ impl<'a, T: Real> Run<'a, T> {
             self.monitor.progress("drawing", index as u64, count as u64)?;
             let mut weights = vec![T::ZERO; self.target.dimension()];
             fill_normal(&mut stream(self.seed, "smc prior", self.pass << 20 | index as u64), &mut weights);
-            weights.iter_mut().for_each(|weight| *weight = *weight * T::from_f64(prior_scale));
+            weights.iter_mut().for_each(|weight| *weight *= T::from_f64(prior_scale));
             with_space(&self.idle_spaces, &self.target, |space| {
                 let log_likelihood = self.target.log_likelihood(space, &weights);
                 Ok((Particle { weights, log_likelihood }, self.target.activation_scale(space)))

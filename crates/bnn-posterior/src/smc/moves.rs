@@ -168,7 +168,7 @@ impl Mover {
         let (mut momentum, mut force) = (vec![T::ZERO; weights.len()], vec![T::ZERO; weights.len()]);
         fill_normal(rng, &mut momentum);
         let Level { beta, prior_scale } = self.level;
-        momentum.iter_mut().for_each(|value| *value = *value * T::from_f64(prior_scale));
+        momentum.iter_mut().for_each(|value| *value *= T::from_f64(prior_scale));
         let energy = |weights: &[T], momentum: &[T], log_likelihood: f64| {
             (half_square(weights) + half_square(momentum)) / (prior_scale * prior_scale) - beta * log_likelihood
         };
