@@ -10,10 +10,11 @@ use crate::{Gaussian, GpPosterior, PosteriorError};
 
 /// The kernel rows of test inputs that one search carries along, unless the training inputs have more.
 const CARRIED_ROWS: usize = 256;
-/// The fewest independent estimates behind an error. The spread of fewer is too often far too small.
-const FEWEST_ESTIMATES: usize = 8;
-/// Each search takes this share of the effort, since several are averaged.
+/// The independent searches behind an error. The spread of fewer is too often far too small.
+const SEARCHES: usize = 8;
+/// Each search takes this share of the effort, since several are averaged. One hidden stage needs no path to be found.
 const EFFORT_SHARE: f64 = 0.5;
+const SHALLOW_EFFORT_SHARE: f64 = 0.25;
 const LEAST_EFFORT: f64 = 0.01;
 /// With 7 degrees of freedom, Student's t passes 4 times this factor in 1 of 2,000 trials.
 const WIDENING: f64 = 1.5;
@@ -114,7 +115,8 @@ impl Data<'_> {
     fn search(&self, all: &Inputs, index: u64) -> Result<Rate, PosteriorError> {
         let mut options = self.options;
         options.seed ^= index << 56;
-        options.effort = (EFFORT_SHARE * options.effort).max(LEAST_EFFORT.min(options.effort));
+        let share = if self.arch.hidden_stages().len() == 1 { SHALLOW_EFFORT_SHARE } else { EFFORT_SHARE };
+        options.effort = (share * options.effort).max(LEAST_EFFORT.min(options.effort));
         learnt_kernels(self.arch, all, self.targets, self.noise.variance(), options, self.monitor).map_err(|error| {
             match error {
                 RateError::Cancelled(cancelled) => cancelled.into(),
@@ -128,7 +130,7 @@ impl Data<'_> {
         let all = self.inputs.followed_by(test_inputs)?;
         let mut searches: Vec<Rate> = Vec::new();
         let mut estimates = Vec::new();
-        while estimates.len() < FEWEST_ESTIMATES {
+        while searches.len() < SEARCHES {
             let search = self.search(&all, searches.len() as u64)?;
             // The rounds of a search all take its one path through any earlier layers.
             if self.arch.hidden_stages().len() == 1 && !search.round_kernels.is_empty() {
