@@ -95,6 +95,7 @@ impl Layer {
             fitted_share: 1.0,
         };
         layer.reset(0, options);
+        options.check_memory(layer.bytes_needed(layer.samples))?;
         Ok(layer)
     }
 
@@ -122,7 +123,9 @@ impl Layer {
     }
 
     /// The same layer at the limit, but sampled even if it has a closed form.
-    pub fn sampled_twin(&self, options: RateOptions) -> Self {
+    pub fn sampled_twin(&self, options: RateOptions) -> Result<Self, RateError> {
+        // It only fits a proposal, which more samples would hardly improve.
+        let options = RateOptions { effort: options.effort.min(1.0), ..options };
         let mut twin = Self {
             readout: self.readout.clone(),
             limit: self.limit.clone(),
@@ -136,7 +139,8 @@ impl Layer {
         };
         twin.reset(0, options);
         twin.samples = twin.affordable(2e9, 6_000, 100_000, options);
-        twin
+        options.check_memory(twin.bytes_needed(twin.samples))?;
+        Ok(twin)
     }
 
     pub fn limit_kernel(&self) -> Mat<f64> {

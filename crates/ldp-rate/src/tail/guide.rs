@@ -7,7 +7,7 @@ use crate::law::{Law, Proposal, Tilted, dominant_eigen};
 use crate::layer::{Attempt, Layer};
 use crate::path::Path;
 use crate::readout::{Action, Readout, row_dots};
-use crate::{RateOptions, Stop};
+use crate::{RateError, RateOptions, Stop};
 
 /// The terms kept of a tilt that is too large to apply whole.
 const COMPRESSED_RANK: usize = 48;
@@ -104,13 +104,16 @@ impl LayerGuide {
 }
 
 /// One guide for each hidden layer. `None` if the path's numbers are too extreme to sample near.
-pub(super) fn guides(layers: &[Layer], path: &Path, options: RateOptions) -> Option<Vec<LayerGuide>> {
-    let guide = |(index, original): (usize, &Layer)| {
-        let mut layer = original.sampled_twin(options);
+pub(super) fn guides(
+    layers: &[Layer],
+    path: &Path,
+    options: RateOptions,
+) -> Result<Option<Vec<LayerGuide>>, RateError> {
+    let guide = |mut layer: Layer, index: usize| {
         if let Some(before) = index.checked_sub(1) {
             layer.move_to(layers[before].kernel(&path.tilts[before]).as_ref())?;
         }
         LayerGuide::new(&mut layer, &path.tilts[index], index + 1 == layers.len())
     };
-    layers.iter().enumerate().map(guide).collect()
+    layers.iter().enumerate().map(|(index, layer)| Ok(guide(layer.sampled_twin(options)?, index))).collect()
 }

@@ -66,14 +66,14 @@ impl Probability {
 
 impl Problem<'_> {
     /// The paths to follow at these channels, each with its chance, and the chance of following none.
-    fn choose_paths(&mut self, chain: &Chain, channels: &[usize]) -> (Vec<usize>, Vec<f64>) {
+    fn choose_paths(&mut self, chain: &Chain, channels: &[usize]) -> Result<(Vec<usize>, Vec<f64>), RateError> {
         let exponents = self.exponent.as_ref().map_or(Vec::new(), |exponent| exponent.by_path(channels));
         let cheapest = exponents.iter().copied().fold(f64::INFINITY, f64::min);
         let mut chosen = Vec::new();
         for index in (0..exponents.len()).filter(|&index| exponents[index] < cheapest + NEGLIGIBLE_NATS) {
             let made = &mut self.guides[index];
             if made.is_none() {
-                *made = guides(&chain.layers, &self.solution.paths[index], chain.options);
+                *made = guides(&chain.layers, &self.solution.paths[index], chain.options)?;
             }
             chosen.extend(made.is_some().then_some(index));
         }
@@ -87,7 +87,7 @@ impl Problem<'_> {
         let total: f64 = shares.iter().sum();
         shares.iter_mut().for_each(|share| *share *= (1.0 - untilted) / total);
         shares.push(untilted);
-        (chosen, shares)
+        Ok((chosen, shares))
     }
 
     /// `None` if the network is too wide for the budget.
@@ -101,7 +101,7 @@ impl Problem<'_> {
         if channels.iter().any(|&count| count > MOST_CHANNELS) {
             return Ok(None);
         }
-        let (chosen, shares) = self.choose_paths(chain, channels);
+        let (chosen, shares) = self.choose_paths(chain, channels)?;
         self.runs += 1;
         let paths: Vec<_> = chosen.iter().filter_map(|&index| self.guides[index].as_deref()).collect();
         let method = if paths.is_empty() { TailMethod::Simulation } else { TailMethod::ImportanceSampling };

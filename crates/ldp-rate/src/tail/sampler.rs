@@ -23,6 +23,10 @@ const LADDER: [(f64, f64); 5] = [(-3.0, 0.02), (-1.5, 0.08), (0.0, 0.77), (1.5, 
 /// The rest of the chance: that the layer is not tilted at all, in case its tilt was fitted to noise.
 const UNTILTED_RUNG: f64 = 0.03;
 const PILOT_DRAWS: usize = 8;
+/// A layer with this many channels is drawn plainly, with no pools, if its tilt would give the log weight less than
+/// this variance on every path.
+const WIDE: usize = 64;
+const IDLE_VARIANCE: f64 = 0.05;
 /// With fewer effective draws than this, a run goes on for up to [`OVERTIME`] times the draws that it was allowed.
 const ENOUGH_EFFECTIVE: f64 = 100.0;
 const OVERTIME: usize = 4;
@@ -67,13 +71,16 @@ impl<'a> Sampler<'a> {
     ) -> Self {
         let mut fan_in = layers[0].limit.rank();
         let stage = |(index, (layer, &channels)): (usize, (&'a Layer, &usize))| {
+            let is_idle =
+                |path: &&[LayerGuide]| channels >= WIDE && channels as f64 * path[index].variance < IDLE_VARIANCE;
+            let steering = if paths.iter().all(is_idle) { &[] } else { &paths[..] };
             let proposals: Vec<_> =
-                paths.iter().zip(&shares).map(|(path, &share)| (&path[index].proposal, share)).collect();
+                steering.iter().zip(&shares).map(|(path, &share)| (&path[index].proposal, share)).collect();
             let proposal = Proposal::mixture(&proposals, layer.limit.rank());
             let whitener = paths.first().map_or(&layer.limit.inverse, |path| &path[index].whitener);
             let projector = linalg::product(proposal.basis.transpose(), whitener.as_ref());
             let next = (channels * layer.readout.taps.len()).min(layer.readout.rows() * 3 / 2);
-            let (readout, pool_size) = (&layer.readout, if paths.is_empty() { 1 } else { 8 });
+            let (readout, pool_size) = (&layer.readout, if steering.is_empty() { 1 } else { 8 });
             Stage { readout, proposal, projector, channels, pool_size, fan_in: std::mem::replace(&mut fan_in, next) }
         };
         let stages = layers.iter().zip(channels).enumerate().map(stage).collect();
@@ -87,7 +94,8 @@ impl<'a> Sampler<'a> {
     }
 
     fn repeats(&self) -> usize {
-        match (self.paths.is_empty(), &self.linear, self.stages[self.stages.len() - 1].readout.rows()) {
+        let last = &self.stages[self.stages.len() - 1];
+        match (last.pool_size == 1, &self.linear, last.readout.rows()) {
             (true, ..) => 1,
             (_, Some(_), _) => 24,
             (_, None, rows) => (128 / rows).clamp(2, 12),
@@ -154,7 +162,9 @@ impl<'a> Sampler<'a> {
         let total: f64 = layers.iter().map(|(noise, cost)| (noise * cost).sqrt()).sum();
         for (index, (stage, (noise, cost))) in self.stages.iter_mut().zip(&layers).enumerate() {
             let fewest = if index + 1 == layers.len() { 8 } else { 3 };
-            stage.pool_size = ((total * (noise / cost).sqrt()) as usize).clamp(fewest, 256);
+            if stage.pool_size > 1 {
+                stage.pool_size = ((total * (noise / cost).sqrt()) as usize).clamp(fewest, 256);
+            }
         }
     }
 
@@ -176,6 +186,10 @@ impl<'a> Sampler<'a> {
             if index + 1 == self.stages.len() {
                 let earlier = log_prior - normalise(&mut log_chances);
                 return earlier + self.finish(&pools, (&guides, &strengths), &log_chances, rng);
+            }
+            if pools.size == 1 {
+                features = next_features(stage.readout, &pools.maps);
+                continue;
             }
             let untilted = pools.chances(&pools.log_ratios, 0.0);
             let ladder = |(guide, &strength): (&&LayerGuide, &f64)| {
@@ -215,8 +229,11 @@ impl<'a> Sampler<'a> {
         let linear = self.linear.as_ref().map(|(action, goal)| (readout.values(action, &pools.maps), *goal));
         let mut tilts: Vec<(f64, Vec<f64>)> = Vec::new();
         if let Some((values, goal)) = &linear {
+            if pools.size == 1 {
+                return if values.iter().sum::<f64>() / channels >= *goal { 0.0 } else { f64::NEG_INFINITY };
+            }
             let spread = (crate::legendre::dot(values, values) / values.len() as f64).sqrt().max(1e-300);
-            let strength = if guides.is_empty() { 0.0 } else { pools.strength_for(values, *goal, 1.0 / spread) };
+            let strength = pools.strength_for(values, *goal, 1.0 / spread);
             tilts.push((1.0, pools.chances(values, strength)));
         } else {
             for ((guide, &guess), likelihood) in guides.iter().zip(strengths).zip(likelihoods) {
