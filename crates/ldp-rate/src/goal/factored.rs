@@ -123,6 +123,10 @@ impl Goal for Factored {
         Some(dot(&self.factor, &self.target) - self.penalty(&self.factor, &tilt, log_mgf))
     }
 
+    fn is_penalty(&self) -> bool {
+        self.sign > 0.0
+    }
+
     fn parameters(&self) -> usize {
         self.factor.len().max(1)
     }

@@ -14,6 +14,11 @@ use crate::layer::Attempt;
 use crate::scalar_cumulant::FEWEST_EFFECTIVE;
 
 pub(crate) trait Goal {
+    /// Whether it is a cost on the last kernel and not a constraint, so that it asks nearly as much once helped.
+    fn is_penalty(&self) -> bool {
+        false
+    }
+
     /// The cheapest tilt that meets the goal, starting from the last answer. The value is the layer's own rate, plus
     /// any penalty on the last kernel divided by the layer's α.
     fn solve(&mut self, law: &mut dyn Law) -> Option<Attempt>;

@@ -62,7 +62,7 @@ impl Search<'_> {
         let mut relief = (mixed + spent) / (wanted + spent).max(f64::MIN_POSITIVE);
         let slope = |relief: f64| relief * (wanted - mixed) + own - mixed;
         // A wide last layer asks for far more than it needs, and magnifies the noise of the layers before it.
-        let gap = 0.5 * if self.is_exact() { slope(1.0) } else { slope(relief) }.max(0.0);
+        let gap = 0.5 * if self.is_exact() || self.goal.is_penalty() { slope(1.0) } else { slope(relief) }.max(0.0);
         if slope(relief) <= 0.0 {
             relief = 1.0;
         }
