@@ -12,6 +12,8 @@ use crate::{Cumulant, RateError, RateOptions, Stop, legendre};
 pub(crate) const FEWEST_EFFECTIVE: f64 = 200.0;
 /// A tilt is not made more than this many times its Gaussian guess. That shrinks a kernel by about as much.
 const MOST_TILT_GROWTH: f64 = 1e15;
+/// A cost is θ·mean − Λ(θ), which is lost in rounding if θ·mean is much above this.
+const LARGEST_EXPONENT: f64 = 1e9;
 
 /// Λ(θ) = ln E exp θ·tr(A·(G(z) − b·11ᵀ)) for z ~ N(0, K).
 ///
@@ -123,8 +125,8 @@ impl ScalarCumulant {
 
     /// The tilt, not below 0, whose law has this relative entropy to the prior; or as much of it as there is to spend.
     pub(crate) fn tilt_for_cost(&self, cost: f64) -> (f64, Stop) {
-        let variance = self.moments(0.0).map_or(0.0, |prior| prior.variance);
-        if cost <= 0.0 || variance <= 0.0 {
+        let (mean, variance) = self.moments(0.0).map_or((0.0, 0.0), |prior| (prior.mean, prior.variance));
+        if cost <= 0.0 || variance.sqrt() * LARGEST_EXPONENT <= mean.abs() {
             return (0.0, Stop::Converged);
         }
         // Newton's method on √(2·cost), which is nearly linear in the tilt, kept inside a bracket.
@@ -138,7 +140,8 @@ impl ScalarCumulant {
                 Some(moments) => {
                     let reached = (2.0 * (tilt * moments.mean - moments.log_mgf)).max(0.0).sqrt();
                     // Below 1e-12 the cost is lost in rounding, and the Gaussian guess is as good as exact.
-                    if (reached - wanted).abs() <= tolerance * wanted || tilt > furthest || cost < 1e-12 {
+                    let is_furthest = tilt > furthest || (tilt * moments.mean).abs() > LARGEST_EXPONENT;
+                    if (reached - wanted).abs() <= tolerance * wanted || is_furthest || cost < 1e-12 {
                         low = tilt;
                         break;
                     }

@@ -6,6 +6,9 @@ use crate::{Method, Rate, RateError, Stop};
 
 /// A rate whose standard error is above this share of it is too rough to trust.
 const ROUGHEST: f64 = 0.2;
+/// However low the effort, a layer of a deep network is priced on this many samples, or as many as this work pays for.
+const UNBIASED_SAMPLES: usize = 16_000;
+const CHEAP_WORK: f64 = 3e8;
 /// The most paths that are priced again.
 const MOST_PRICED: usize = 3;
 pub(super) const MORE_EFFORT: &str = "raise the effort, or use fewer inputs";
@@ -14,7 +17,11 @@ impl Search<'_> {
     /// The samples that a layer gets when a path is priced again.
     pub(super) fn final_samples(&self, index: usize) -> usize {
         let wanted = if index + 1 == self.layers.len() { 200 * self.goal.parameters() } else { 0 };
-        self.layers[index].affordable(3e9, wanted.max(16_000), wanted.max(100_000), self.options)
+        let layer = &self.layers[index];
+        let samples = layer.affordable(3e9, wanted.max(16_000), wanted.max(100_000), self.options);
+        // More rounds make up for small samples in the noise, but not in the bias of a path through several layers.
+        let cheap = ((CHEAP_WORK / layer.work_per_sample()) as usize).min(UNBIASED_SAMPLES);
+        if self.layers.len() > 1 { samples.max(cheap) } else { samples }
     }
 
     /// Refuses a search whose samples would not fit.

@@ -18,6 +18,7 @@ pub fn run(args: &Args, task: &Task, session: &Session) -> Result<Findings> {
     let kernel_file = OutputFile::check_optional("--kernel-out", args.kernel_out.as_deref(), &session.files)?;
     super::sampled::require_memory(task, 0, session).and_then(|()| require_kernels(task))?;
     let mut options = RateOptions::default();
+    options.memory_limit = Some(crate::memory::available() as u64);
     options.seed = session.seed;
     let Task { arch, inputs, targets, test_inputs, .. } = task;
     let progress = session.progress("mean field");
