@@ -51,6 +51,11 @@ impl Readout {
         self.block.bias_var()
     }
 
+    /// Whether some activation is bounded above, so that G stops growing with the channel.
+    pub fn is_bounded(&self) -> bool {
+        self.block.ops().iter().any(|op| matches!(op, Op::Activation(activation) if activation.range().1.is_finite()))
+    }
+
     fn works_on_cells(&self) -> bool {
         self.cells * self.cells <= 2 * self.taps.len() * self.rows() * self.rows()
     }

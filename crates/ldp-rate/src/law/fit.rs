@@ -18,6 +18,10 @@ const MOST_DIRECTIONS: usize = 96;
 const PRIOR_SHARE: f64 = 0.03;
 const WIDE_SHARE: f64 = 0.03;
 const RAY_SHARE: f64 = 0.01;
+/// Under a bounded activation, Gaussians this wide look out for remote modes. They find none in many dimensions.
+const SCOUT_DEVIATIONS: [f64; 2] = [4.0, 16.0];
+const SCOUT_SHARE: f64 = 0.02;
+const MOST_SCOUTED_DIRECTIONS: usize = 4;
 
 /// The eigenvalues of a symmetric matrix that are largest in size, with their eigenvectors.
 pub(crate) fn dominant_eigen(matrix: &Mat<f64>, most: usize) -> Vec<(f64, Vec<f64>)> {
@@ -129,6 +133,12 @@ impl Proposal {
             Component::new(PRIOR_SHARE, vec![0.0; size], Mat::identity(size, size).as_ref())?,
             Component::new(WIDE_SHARE, mean, wide.as_ref())?,
         ];
+        if law.readout.is_bounded() && size <= MOST_SCOUTED_DIRECTIONS {
+            for deviation in SCOUT_DEVIATIONS {
+                let spread = Mat::<f64>::identity(size, size) * deviation.powi(2);
+                components.push(Component::new(SCOUT_SHARE, vec![0.0; size], spread.as_ref())?);
+            }
+        }
         for ray in &rays {
             let along: Vec<f64> = (0..size).map(|column| dot(basis.col_as_slice(column), &ray.direction)).collect();
             let variance = 1.5 / (1.0 - ray.growth).max(0.03);

@@ -2,10 +2,12 @@
 //!
 //! Here G leaves out the bias b·11ᵀ, which is not random.
 
+mod climb;
 mod exact;
 mod fit;
 mod proposal;
 mod rays;
+mod remote;
 mod sampled;
 
 use faer::{Mat, MatRef};
@@ -83,5 +85,10 @@ pub(crate) trait Law: Send + Sync {
     /// The factor by which the tilt lies beyond the set where Λ is finite. At most 1 inside it.
     fn overshoot(&self, _tilted: &Tilted) -> f64 {
         0.0
+    }
+
+    /// Whether the tilted law has a mode that the samples have missed.
+    fn misses_a_mode(&self, _tilted: &Tilted) -> bool {
+        false
     }
 }

@@ -5,6 +5,7 @@
 use cnn_arch::Tape;
 use faer::Mat;
 
+use super::climb::climb;
 use super::{SampledLaw, Tilted};
 use crate::readout::{row_dots, scaled_rows};
 
@@ -39,28 +40,13 @@ pub(super) fn steepest(law: &SampledLaw, tilted: &Tilted) -> Vec<Ray> {
         Mat::from_fn(2 * count, rank, |i, j| law.normals(order[i / 2])[j] * if i % 2 == 0 { 1.0 } else { -1.0 });
 
     let (action, mut tape) = (law.readout.action(tilted.tilt.as_ref()), Tape::default());
-    let mut measure = |points: &Mat<f64>| {
+    let measure = |points: &Mat<f64>| {
         let maps = law.readout.maps(points.as_ref(), law.factor.as_ref(), &mut tape);
         let acted = law.readout.act(&action, maps.as_ref());
         let growths: Vec<f64> = row_dots(&maps, &acted).iter().map(|value| 2.0 * value / (RADIUS * RADIUS)).collect();
         (growths, law.readout.gradients(&acted, law.factor.as_ref(), &mut tape))
     };
-    let mut points = at_radius(&starts);
-    let (mut growths, mut gradients) = measure(&points);
-    let mut lengths = vec![2.0; points.nrows()];
-    for _ in 0..STEPS {
-        let trial = at_radius(&(&points + scaled_rows(&gradients, &lengths)));
-        let (new_growths, new_gradients) = measure(&trial);
-        for (row, length) in lengths.iter_mut().enumerate() {
-            let better = new_growths[row] > growths[row];
-            *length *= if better { 1.5 } else { 0.3 };
-            if better {
-                growths[row] = new_growths[row];
-                points.row_mut(row).copy_from(trial.row(row));
-                gradients.row_mut(row).copy_from(new_gradients.row(row));
-            }
-        }
-    }
+    let (points, growths) = climb(starts, 2.0, STEPS, measure, |rows| at_radius(&rows));
 
     let mut rows: Vec<usize> = (0..points.nrows()).collect();
     rows.sort_by(|&a, &b| growths[b].total_cmp(&growths[a]));

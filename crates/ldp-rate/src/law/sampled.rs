@@ -11,7 +11,7 @@ use cnn_arch::{Op, Real, Tape, linalg};
 use faer::{Mat, MatRef};
 use rayon::prelude::*;
 
-use super::{Law, Proposal, Tilted, rays};
+use super::{Law, Proposal, Tilted, rays, remote};
 use crate::ScalarCumulant;
 use crate::frame::Frame;
 use crate::legendre::dot;
@@ -255,6 +255,10 @@ impl Law for SampledLaw {
 
     fn overshoot(&self, tilted: &Tilted) -> f64 {
         rays::steepest(self, tilted).first().map_or(0.0, |ray| ray.growth)
+    }
+
+    fn misses_a_mode(&self, tilted: &Tilted) -> bool {
+        self.readout.is_bounded() && remote::has_remote_mode(self, tilted)
     }
 }
 

@@ -80,14 +80,25 @@ impl Search<'_> {
         let path = self.descend(start, most_steps)?.without_samples();
         let mut rounds: Vec<Round> = Vec::new();
         let mut beyond = 0.0;
+        let mut missed_mode = None;
         while rounds.len() < 2 || (rounds.len() < most_rounds && noise(&rounds) > PRECISION * path.value) {
             let Some(fresh) = self.on_fresh_samples(&path)? else { return Ok(None) };
             if rounds.len() == 1 {
                 beyond = self.beyond_domain(&fresh);
+                let mut layers = self.layers.iter_mut().zip(&fresh.tilts);
+                missed_mode = layers.position(|(layer, tilted)| layer.law_mut().misses_a_mode(tilted));
             }
             rounds.push(self.round(fresh, most_steps)?);
         }
-        Ok(Some(self.rate_from(&rounds, beyond)))
+        let mut rate = self.rate_from(&rounds, beyond);
+        rate.doubts.extend(missed_mode.map(|index| {
+            format!(
+                "a few channels of hidden layer {} far out in the prior would serve better, and the samples miss them; \
+                 ask about something nearer the limit, or raise the effort",
+                index + 1
+            )
+        }));
+        Ok(Some(rate))
     }
 
     fn rate_from(&self, rounds: &[Round], beyond: f64) -> Rate {

@@ -23,6 +23,8 @@ const MOST_COST_PER_ROW: f64 = 18.0;
 const OVERSPEND: f64 = 1.7;
 /// The last layer counts as relieved once it pays less than this share of what it pays alone.
 const RELIEVED: f64 = 0.75;
+/// Less relief will do on a path that costs no more than this many times the cheapest.
+const NEARLY_AS_CHEAP: f64 = 1.03;
 /// A direction that makes the last layer pay this many times as much is the wrong one.
 const HARMED: f64 = 1.3;
 const BISECTIONS: usize = 5;
@@ -131,7 +133,7 @@ impl Search<'_> {
         let rows = lead.iter().map(|(_, direction)| direction.nrows()).max().unwrap_or(1);
         let most_cost = (OVERSPEND * cheapest / self.alpha_of(lead)).min(MOST_COST_PER_ROW * rows as f64);
         let paid_alone = self.paid_by_last(alone);
-        let mut best: Option<Path> = None;
+        let mut starts: Vec<Path> = Vec::new();
         // The last layer has to undo the push at `too_far`, and not at `short`.
         let (mut short, mut too_far) = (0.0, f64::INFINITY);
         let mut cost = FIRST_COST;
@@ -145,11 +147,8 @@ impl Search<'_> {
             let is_spent =
                 path.as_ref().is_some_and(|path| lead.iter().all(|(at, _)| path.tilts[*at].cost < 0.6 * cost));
             let paid = path.as_ref().map_or(f64::INFINITY, |path| self.paid_by_last(path));
-            if let Some(path) = path.filter(|path| best.as_ref().is_none_or(|best| path.value < best.value))
-                && paid < RELIEVED * paid_alone
-            {
-                best = Some(path.without_samples());
-            }
+            let is_start = |path: &Path| paid < RELIEVED * paid_alone || path.value < NEARLY_AS_CHEAP * cheapest;
+            starts.extend(path.filter(|path| path.is_complete() && is_start(path)).map(Path::without_samples));
             if too_far.is_finite() && short > 0.0 {
                 cost = 0.5 * (short + too_far);
                 bisections += 1;
@@ -159,7 +158,10 @@ impl Search<'_> {
                 cost = (COST_GROWTH * cost).min(most_cost);
             }
         }
-        Ok(best)
+        // Of the points that are about as cheap, the furthest is the least likely to lead back to a known optimum.
+        let least = starts.iter().map(|start| start.value).fold(f64::INFINITY, f64::min);
+        starts.retain(|start| start.value <= NEARLY_AS_CHEAP * least);
+        Ok(starts.into_iter().max_by(|a, b| self.spent_before_last(a).total_cmp(&self.spent_before_last(b))))
     }
 
     /// What a path's value holds beyond the earlier layers' costs. Infinite if the last layer fell short of the goal.

@@ -222,7 +222,12 @@ fn differ(a: &Path, b: &Path, alphas: &[f64]) -> bool {
         let apart = linalg::inner((&x.tilt - &y.tilt).as_ref(), (&x.mean - &y.mean).as_ref()).abs();
         apart.min(4.0 * (x.cost + y.cost)) + (x.cost - y.cost).abs()
     };
-    let total: f64 =
-        a.tilts.iter().zip(&b.tilts).map(distance).zip(alphas).map(|(distance, alpha)| distance * alpha).sum();
-    total > 0.25 * a.tilts.iter().zip(alphas).map(|(tilted, alpha)| alpha * tilted.cost).sum::<f64>()
+    let apart = |layers: usize| {
+        let distances = a.tilts.iter().zip(&b.tilts).map(distance).zip(alphas);
+        distances.take(layers).map(|(distance, alpha)| distance * alpha).sum::<f64>()
+    };
+    let cost = |layers: usize| a.tilts.iter().zip(alphas).take(layers).map(|(it, alpha)| alpha * it.cost).sum::<f64>();
+    let (all, earlier) = (alphas.len(), alphas.len() - 1);
+    // The earlier layers can take quite another way while the last one pays most of both paths.
+    apart(all) > 0.25 * cost(all) || apart(earlier) > 0.5 * cost(earlier) + 0.04 * cost(all)
 }

@@ -1,6 +1,6 @@
 //! What the sampler needs to know about one path: for each layer, its tilt and a proposal fitted to it.
 
-use cnn_arch::{Op, linalg};
+use cnn_arch::linalg;
 use faer::{Mat, MatRef};
 
 use crate::law::{Law, Proposal, Tilted, dominant_eigen};
@@ -90,7 +90,6 @@ impl LayerGuide {
         let total: f64 = terms.iter().map(|term| term.0.abs()).sum::<f64>().max(f64::MIN_POSITIVE);
         let gauge =
             Mat::from_fn(terms.len(), layer.limit.rank(), |i, j| (terms[i].0.abs() / total).sqrt() * terms[i].1[j]);
-        let bounded = |op: &Op| matches!(op, Op::Activation(activation) if activation.range().1.is_finite());
         Some(Self {
             steering,
             proposal: layer.proposal.clone(),
@@ -98,7 +97,7 @@ impl LayerGuide {
             mean: linalg::inner(tilted.tilt.as_ref(), on_path.mean.as_ref()),
             variance: tilted.variance(),
             gauge: linalg::product(gauge.as_ref(), layer.frame().inverse.as_ref()),
-            exponent: if readout.block.ops().iter().any(bounded) { 0.3 } else { 1.0 },
+            exponent: if readout.is_bounded() { 0.3 } else { 1.0 },
         })
     }
 }
