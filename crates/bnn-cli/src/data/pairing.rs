@@ -7,7 +7,7 @@ use std::path::{self, Path};
 use anyhow::Result;
 
 use super::array::{listed, quoted};
-use super::picture_names::{self, Found, Lost, Spelling};
+use super::picture_names::{self, Found, Lost, Numberings, Spelling};
 use super::table::{NameColumn, Sign, Table, Wanted};
 use super::{Array, Origin};
 use crate::error::{Blame, refuse};
@@ -45,6 +45,59 @@ pub fn paired(x: &Array, x_index: Option<Vec<String>>, y: Array, y_table: Option
     Ok(y)
 }
 
+/// How surely a column that fits every picture holds their names. The least comes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fit {
+    /// An index without a heading. It may be the rows' places in an earlier table, so it is never followed.
+    Index,
+    /// It counts the rows, under a heading that says so.
+    Counter,
+    /// Numbers, which may fit by chance.
+    Numbers,
+    /// Numbers under a heading such as `file`, which do more than count the rows.
+    Headed,
+    /// The names as they are spelt.
+    Spelt,
+}
+
+impl Fit {
+    fn of(names: &NameColumn, found: &Found) -> Self {
+        match names.sign {
+            _ if !names.holds_numbers || names.is_padded() && found.spelling != Spelling::Loose => Self::Spelt,
+            _ if names.is_unnamed => Self::Index,
+            Sign::Counter => Self::Counter,
+            Sign::Files if !names.counts => Self::Headed,
+            _ => Self::Numbers,
+        }
+    }
+}
+
+/// A pairing that rests on position or on bare numbers, and so holds only if no other column speaks against it.
+struct Tentative {
+    /// The row of each picture.
+    rows: Vec<usize>,
+    /// Whether it rests on nothing but the order of the rows.
+    is_by_order: bool,
+    pictures: Numberings,
+}
+
+impl Tentative {
+    /// Whether a column that does not fit every picture may hold their names all the same.
+    fn is_doubted_by(&self, names: &NameColumn, lost: &Lost) -> bool {
+        let only_counts = names.counts && names.sign < Sign::Files;
+        if names.sign == Sign::Counter || only_counts && (!self.is_by_order || self.pictures.count()) {
+            return false;
+        }
+        let fits_most = 2 * lost.named > self.rows.len() && (names.differs() || !names.holds_numbers);
+        match self.pictures.agree(&Numberings::of(&names.cells), &self.rows) {
+            Some(false) => true,
+            // Words must fit in more than their numbers: `cat1` does not vouch for `dog1.png`.
+            Some(true) if names.holds_numbers || !self.is_by_order => false,
+            _ => fits_most || names.sign >= if self.is_by_order { Sign::Names } else { Sign::Files },
+        }
+    }
+}
+
 /// The answers in `table` for the pictures `x`, in their order. `None` only if no column holds names.
 pub fn answers_by_name(x: &Array, table: &Table, key: Option<&str>) -> Result<Option<Array>> {
     let mut answers = table.chosen(key, Wanted::Answers)?;
@@ -56,25 +109,43 @@ pub fn answers_by_name(x: &Array, table: &Table, key: Option<&str>) -> Result<Op
     for names in table.name_columns(&answers, are_listed) {
         match picture_names::find(&paths, &names.cells) {
             Ok(found) => complete.push((names, found)),
-            Err(lost) if names.sign >= Sign::Key || 2 * lost.named > paths.len() => failed.push((names, lost)),
-            Err(_) => {}
+            Err(lost) => failed.push((names, lost)),
         }
     }
-    let surest = complete.iter().map(|(names, _)| names.sign).max();
-    complete.retain(|(names, _)| Some(names.sign) == surest);
-    // Numbers may fit the pictures by chance. They do not overrule names that fit only some of them.
-    let overrules = |(names, lost): &&(NameColumn, Lost)| match surest {
-        None => true,
-        Some(Sign::Counter) => names.sign > Sign::Counter,
-        Some(sign) => names.sign > sign && lost.named > 0,
-    };
-    if let Some((names, lost)) = failed.iter().filter(overrules).max_by_key(|(names, lost)| (lost.named, names.sign)) {
-        return refuse_names(x, table, names, lost);
+    let (file, _) = table.source();
+    let in_order: Vec<usize> = (0..paths.len()).collect();
+    let surest = complete.iter().map(|(names, found)| Fit::of(names, found)).max();
+    complete.retain(|(names, found)| Some(Fit::of(names, found)) == surest);
+    if surest == Some(Fit::Index) {
+        if let Some((index, _)) = complete.iter().find(|(_, found)| found.rows != in_order) {
+            refuse!(
+                "{file}: {} has no heading, and may be a row index or the names of the pictures; head it \"file\" if \
+                 it names them, or remove it if the rows are in the order of the files' names",
+                index.title
+            );
+        }
+        complete.clear();
+    }
+    if surest < Some(Fit::Headed) {
+        let tentative = Tentative {
+            rows: complete.first().map_or(in_order, |(_, found)| found.rows.clone()),
+            is_by_order: surest < Some(Fit::Numbers),
+            pictures: Numberings::of(&paths),
+        };
+        // A row index says nothing against a column that has a heading.
+        failed.retain(|(names, _)| tentative.is_by_order || !(names.is_unnamed && names.holds_numbers));
+        let doubts = failed.iter().filter(|(names, lost)| tentative.is_doubted_by(names, lost));
+        if let Some((names, lost)) = doubts.max_by_key(|(names, lost)| (lost.named, names.sign)) {
+            return refuse_names(x, table, names, lost, complete.first().map(|(other, _)| other));
+        }
     }
     let Some((names, found)) = complete.first() else { return Ok(None) };
-    let (file, _) = table.source();
     if let Some((other, _)) = complete.iter().find(|(_, other)| other.rows != found.rows) {
-        refuse!("{file}: {} and {} both name the pictures, in different rows; remove one", names.title, other.title);
+        refuse!(
+            "{file}: {} and {} both fit the pictures, in different rows; remove the one that does not name them",
+            names.title,
+            other.title
+        );
     }
     answers.retain(|column| complete.iter().all(|(names, _)| names.column != *column));
     if found.in_other_folders {
@@ -111,19 +182,24 @@ fn note_match(x: &Array, file: &str, names: &NameColumn, found: &Found) {
     notes::add(note);
 }
 
-fn refuse_names<T>(x: &Array, table: &Table, names: &NameColumn, lost: &Lost) -> Result<T> {
+/// Refuses `names` that do not fit. `other` is the column that would be followed without them.
+fn refuse_names<T>(x: &Array, table: &Table, names: &NameColumn, lost: &Lost, other: Option<&NameColumn>) -> Result<T> {
     let (file, lines) = table.source();
     let picture = quoted(&x.pictures()[lost.picture]);
     let place = format!("{file}: {}", names.title);
+    let without = other.map_or("the rows are in the order of the files' names".into(), |other| {
+        format!("{} names the pictures", other.title)
+    });
     match lost.rows[..] {
         [] if lost.named == 0 => refuse!(
             "{place} seems to hold names, such as {}, and none is that of a picture in {}, such as {picture}; spell \
-             them as the files are, or remove that column if the rows are in the order of the files' names",
+             them as the files are, or remove that column if {without}",
             quoted(names.cells[0]),
             x.name
         ),
         [] => refuse!(
-            "{place} names {} of the {} pictures in {}, and not {picture}; add its row, or remove the picture",
+            "{place} names {} of the {} pictures in {}, and not {picture}; add its row, or remove the picture, \
+             or remove that column if {without}",
             lost.named,
             x.rows(),
             x.name

@@ -11,6 +11,8 @@ use super::folder::is_picture_extension;
 
 /// A picture, its class, and the folder above that, such as `train` or `test`.
 const MOST_PARTS: usize = 3;
+/// The numbers of one name that are tried, such as the three of a date and one more.
+const MOST_NUMBERS: usize = 4;
 
 /// How much of a name's spelling counts. The strictest comes first.
 #[derive(Clone, Copy, PartialEq)]
@@ -100,6 +102,43 @@ fn rows_of(
             rows: found[picture].to_vec(),
             named: found.iter().filter(|rows| !rows.is_empty()).count(),
         }),
+    }
+}
+
+/// The numbers within names that tell them all apart, such as the 3 of `im3.png`. There may be several ways, or none.
+pub struct Numberings(Vec<Vec<String>>);
+
+impl Numberings {
+    /// By the first number of each name, by the second and so on, and by all its digits together.
+    pub fn of(paths: &[impl AsRef<str>]) -> Self {
+        let names = || paths.iter().map(|path| stem(path.as_ref().rsplit(['/', '\\']).next().unwrap_or_default()));
+        let number_at = |name: &str, place: usize| {
+            let runs = name.split(|c: char| !c.is_ascii_digit() && c != '.').map(|run| run.trim_matches('.'));
+            runs.filter(|run| !run.is_empty()).nth(place).map(|run| plain_number(run).to_owned())
+        };
+        let digits = |name: &str| {
+            let is_one_number = number_at(name, 1).is_none();
+            if is_one_number { number_at(name, 0) } else { Some(name.replace(|c: char| !c.is_ascii_digit(), "")) }
+        };
+        let by_place = (0..MOST_NUMBERS).map(|place| names().map(|name| number_at(name, place)).collect());
+        let ways = by_place.chain([names().map(digits).collect::<Option<Vec<String>>>()]).flatten();
+        Self(ways.filter(|way| way.iter().collect::<HashSet<_>>().len() == way.len()).collect())
+    }
+
+    /// Whether the numbers put these pictures in these `rows` of the `cells`. `None` if the cells lack some of them.
+    pub fn agree(&self, cells: &Self, rows: &[usize]) -> Option<bool> {
+        let agree = |(ours, theirs): (&Vec<String>, &Vec<String>)| {
+            let row_of: HashMap<&String, usize> = theirs.iter().zip(0..).collect();
+            let found: Option<Vec<usize>> = ours.iter().map(|number| row_of.get(number).copied()).collect();
+            found.map(|found| found == rows)
+        };
+        self.0.iter().flat_map(|ours| cells.0.iter().map(move |theirs| (ours, theirs))).filter_map(agree).max()
+    }
+
+    /// Whether the names go 0, 1, 2 or 1, 2, 3.
+    pub fn count(&self) -> bool {
+        let counts_from = |way: &[String], first: usize| way.iter().zip(first..).all(|(it, n)| it.parse() == Ok(n));
+        self.0.iter().any(|way| counts_from(way, 0) || counts_from(way, 1))
     }
 }
 

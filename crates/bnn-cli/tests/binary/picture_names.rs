@@ -5,6 +5,7 @@ use crate::support::{Scratch, numbers};
 const POSTERIOR: &str = "posterior --method gp --arch net.toml --x test --x-test test --noise-var 1e-8 --divide-by 255";
 const PLAIN: [&str; 4] = ["im1.png", "im2.png", "im3.png", "im4.png"];
 const NUMBERED: [&str; 4] = ["1.png", "2.png", "3.png", "4.png"];
+const BARE: [&str; 4] = ["1", "2", "3", "4"];
 
 /// Four pictures that a linear network tells apart, in the folder `test`, and the table `y.csv`.
 fn with_pictures(files: [&str; 4], table: &str) -> Scratch {
@@ -89,11 +90,85 @@ fn names_that_do_not_fit_are_refused() {
         (PLAIN, shuffled("image", ["test/im1.png", "test/im2.png", "train/im3.png", "test/im4.png"]), ["3 of", "im3"]),
         (PLAIN, "age,code\n30,003\n10,001\n40,004\n20,002\n".into(), ["column 2", "\"003\""]),
         (in_classes, "file,age\n1.png,10\n2.png,20\n3.png,30\n4.png,40\n".into(), ["fits both", "b/1.png"]),
-        (NUMBERED, "id,file,age\n1,3,30\n2,1,10\n3,4,40\n4,2,20\n".into(), ["column 1", "column 2"]),
         (NUMBERED, "nr,file,age\n1,3.png,30\n2,1.png,10\n3,5.png,40\n4,2.png,20\n".into(), ["column 2", "4.png"]),
     ] {
         with_pictures(files, &table).assert_refused(&format!("{POSTERIOR} --y y.csv:age"), &words);
     }
+}
+
+/// [`shuffled`], after a column that counts the rows from 1.
+fn counted(headings: &str, names: [&str; 4]) -> String {
+    let rows =
+        [2, 0, 3, 1].into_iter().zip(1..).map(|(at, count)| format!("{count},{},{}\n", names[at], 10 * (at + 1)));
+    format!("{headings},age\n{}", rows.collect::<String>())
+}
+
+#[test]
+fn a_counter_yields_to_the_names_of_the_files() {
+    let padded = ["001.png", "002.png", "003.png", "004.png"];
+    for (files, table) in [
+        (NUMBERED, counted("id,filename", NUMBERED)),
+        (NUMBERED, counted("image_id,scan", NUMBERED)),
+        (NUMBERED, counted("id,file", BARE)),
+        (NUMBERED, counted(",scan", BARE)),
+        (padded, counted("id,code", ["001", "002", "003", "004"])),
+    ] {
+        assert_ages(files, &table, "y.csv:age");
+    }
+}
+
+#[test]
+fn numbers_that_leave_the_order_in_doubt_are_refused() {
+    let refused = |files, table: &str, words: &[&str]| {
+        with_pictures(files, table).assert_refused(&format!("{POSTERIOR} --y y.csv:age"), words);
+    };
+    for headings in ["id,image_no", "id,scan", "no,scan", "patient_id,scan", "image_id,scan"] {
+        refused(NUMBERED, &counted(headings, BARE), &["column 1", "column 2", "remove the one"]);
+    }
+    for (headings, names) in [
+        ("id,file", PLAIN),
+        ("sample,file", ["w.png", "x.png", "y.png", "z.png"]),
+        ("id,scan", ["im1", "im2", "im3", "im4"]),
+        ("id,scan", ["1", "2", "3", "5"]),
+    ] {
+        refused(NUMBERED, &counted(headings, names), &["column 2", "remove that column if column 1"]);
+    }
+    for (files, names) in [
+        (PLAIN, BARE),
+        (["s7_01_v2.png", "s7_02_v2.png", "s7_03_v2.png", "s7_04_v2.png"], BARE),
+        (["t0.5.png", "t1.5.png", "t2.5.png", "t3.5.png"], ["0.5", "1.5", "2.5", "3.5"]),
+        (
+            ["20200101.png", "20200102.png", "20200201.png", "20200202.png"],
+            ["2020-01-01", "2020-01-02", "2020-02-01", "2020-02-02"],
+        ),
+    ] {
+        refused(files, &counted("no,frame", names), &["column 2", "remove that column if the rows"]);
+    }
+    refused(NUMBERED, &shuffled("", BARE), &["no heading", "head it \"file\""]);
+    refused(PLAIN, &shuffled("ScanID", ["71", "72", "73", "74"]), &["ScanID", "remove that column"]);
+    refused(["1.png", "2.png", "4.png", "5.png"], "id,age\n1,10\n2,20\n3,30\n4,40\n", &["3 of the 4", "5.png"]);
+}
+
+#[test]
+fn columns_that_name_no_picture_do_not_stand_in_the_way() {
+    let from_zero = ["0.png", "1.png", "2.png", "3.png"];
+    for (files, heading, cells) in [
+        (PLAIN, "height", ["170", "165", "181", "159"]),
+        (PLAIN, "lipid", ["170", "165", "181", "159"]),
+        (PLAIN, "date", ["2020-01-01", "2020-01-02", "2020-01-05", "2020-02-01"]),
+        (PLAIN, "taken", ["05/01/2020 10:30", "02/01/2020 09:00", "07/01/2020 11:15", "01/02/2020 08:45"]),
+        (PLAIN, "name", ["cat", "dog", "cat", "emu"]),
+        (PLAIN, "id", BARE),
+        (PLAIN, "image", BARE),
+        (NUMBERED, "grade", ["1", "2", "2", "3"]),
+        (from_zero, "index", BARE),
+        (from_zero, "id", BARE),
+    ] {
+        let rows: String = cells.iter().zip(1..).map(|(cell, row)| format!("{cell},{}\n", 10 * row)).collect();
+        assert_ages(files, &format!("{heading},age\n{rows}"), "y.csv:age");
+    }
+    assert_ages(NUMBERED, "id,mask,age\n3,m3.png,30\n1,m1.png,10\n4,m4.png,40\n2,m2.png,20\n", "y.csv:age");
+    assert_ages(NUMBERED, ",id,name,age\n2,3,Al,30\n0,1,Bo,10\n1,4,Cy,40\n3,2,Di,20\n", "y.csv:age");
 }
 
 #[test]
