@@ -67,13 +67,20 @@ pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
     if !files.is_empty() {
         fields["files"] = files.into();
     }
-    if prints_all {
-        fields["outputs"] = json::nested(&outputs, &shape);
+    let is_saved = out.map_or(Ok(false), |out| out.write(|file| npy::write(file, &shape, outputs.iter().copied())))?;
+    let mut unprinted = None;
+    if session.json && !is_saved {
+        // Without --out, the room was found before the work began.
+        match if prints_all { Ok(()) } else { require_room_to_print(outputs.len()) } {
+            Ok(()) => fields["outputs"] = json::nested(&outputs, &shape),
+            Err(error) => unprinted = Some(error.to_string()),
+        }
     }
-    if let Some(out) = out {
-        out.write(|file| npy::write(file, &shape, outputs))?;
-    }
-    Ok(Outcome::new(text, &fields)?.with_warnings(network.warnings).with_warnings(class_order))
+    Ok(Outcome::new(text, &fields)?.with_warnings(network.warnings).with_warnings(class_order).with_warnings(unprinted))
+}
+
+fn require_room_to_print(outputs: usize) -> Result<()> {
+    memory::require(json::BYTES_PER_NUMBER * outputs as f64, "printing the unsaved outputs", "give another --out")
 }
 
 /// Row-major, as (inputs, channels, *sites).

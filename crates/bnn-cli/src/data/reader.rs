@@ -29,6 +29,8 @@ pub struct Reader {
     certified: Option<ColumnNumbers>,
     /// Whether `--header yes` comes from a certificate, and so was not said of the files at hand.
     assumes_header: bool,
+    /// The same for `--separator`.
+    assumes_separator: bool,
 }
 
 /// A file or a folder, and the part of it that was named.
@@ -49,7 +51,14 @@ pub(super) enum Contents {
 
 impl Reader {
     pub fn new(format: &FormatArgs) -> Self {
-        Self { format: format.clone(), columns: Vec::new(), picked: None, certified: None, assumes_header: false }
+        Self {
+            format: format.clone(),
+            columns: Vec::new(),
+            picked: None,
+            certified: None,
+            assumes_header: false,
+            assumes_separator: false,
+        }
     }
 
     /// A reader that goes on from the inputs of a certificate, which had these `columns`.
@@ -57,6 +66,7 @@ impl Reader {
         let format = reading.under(flags);
         Self {
             assumes_header: flags.header.is_none() && format.header == Some(Header::Yes),
+            assumes_separator: flags.separator.is_none() && format.separator.is_some(),
             format,
             columns: columns.to_vec(),
             picked: None,
@@ -79,14 +89,14 @@ impl Reader {
     /// Inputs alone.
     pub fn inputs(&mut self, x: &Path) -> Result<Array> {
         let x = Source::find(x);
-        self.take_inputs(&x.open(&self.format, Expected::default())?, &x, None)
+        self.take_inputs(&self.open_inputs(&x)?, &x, None)
     }
 
     /// Inputs, and their labels or targets. `y` may be the name of a column or an array in the file of `x`.
     /// Columns that hold the answers are never among the inputs.
     pub fn examples(&mut self, x: &Path, y: &Path) -> Result<(Array, Array)> {
         let (x, mut answers) = (Source::find(x), Source::find(y));
-        let contents = x.open(&self.format, Expected::default())?;
+        let contents = self.open_inputs(&x)?;
         // A column `target` must not lose to Cargo's folder of that name.
         let is_column = y.is_dir() && contents.table().is_some_and(|table| table.has_columns(&y.to_string_lossy()));
         if is_column || !answers.path.exists() && contents.has_part_like(&y.to_string_lossy()) {
@@ -96,7 +106,8 @@ impl Reader {
             let inputs = self.take_inputs(&contents, &x, None)?;
             let index = contents.table().and_then(Table::index);
             drop(contents);
-            let expected = Expected { rows: Some(inputs.rows()), names: !inputs.pictures().is_empty() };
+            let expected =
+                Expected { rows: Some(inputs.rows()), names: !inputs.pictures().is_empty(), ..Expected::default() };
             let contents = answers.open(&self.format, expected)?;
             if let Some(table) = contents.table().filter(|_| expected.names)
                 && let Some(y) = answers_by_name(&inputs, table, answers.key.as_deref())?
@@ -120,6 +131,10 @@ impl Reader {
             Some(y) => self.examples(x, y).map(|(x, y)| (x, Some(y))),
             None => Ok((self.inputs(x)?, None)),
         }
+    }
+
+    fn open_inputs(&self, x: &Source) -> Result<Contents> {
+        x.open(&self.format, Expected { assumes_separator: self.assumes_separator, ..Expected::default() })
     }
 
     fn take_inputs(&mut self, contents: &Contents, x: &Source, answers: Option<&str>) -> Result<Array> {

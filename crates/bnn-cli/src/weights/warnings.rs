@@ -11,9 +11,8 @@ use crate::data::{Array, Origin, listed};
 pub fn order_warning(modules: &[&Module], arch: &Architecture) -> Option<String> {
     let with_stages = modules.iter().zip(arch.stages());
     let unnamed: Vec<&Module> = with_stages.filter(|(_, stage)| stage.name().is_none()).map(|(it, _)| *it).collect();
-    let letters = |module: &Module| module.prefix.replace(|c: char| c.is_ascii_digit(), "");
     let is_in_doubt = |module: &&&Module| {
-        unnamed.iter().any(|other| other.is_shaped_like(module) && letters(other) != letters(module))
+        unnamed.iter().any(|other| other.is_shaped_like(module) && pattern(&other.prefix) != pattern(&module.prefix))
     };
     let in_doubt: Vec<String> = unnamed.iter().filter(is_in_doubt).map(|module| module.tensor()).collect();
     (!in_doubt.is_empty()).then(|| {
@@ -23,6 +22,13 @@ pub fn order_warning(modules: &[&Module], arch: &Architecture) -> Option<String>
             listed(&in_doubt)
         )
     })
+}
+
+/// A name with each of its numbers as 0, so that `fc1` is like `fc10` and unlike `fc`.
+fn pattern(name: &str) -> Vec<char> {
+    let mut pattern: Vec<char> = name.chars().map(|c| if c.is_ascii_digit() { '0' } else { c }).collect();
+    pattern.dedup_by(|next, last| (*next, *last) == ('0', '0'));
+    pattern
 }
 
 /// For layers that read other cells than PyTorch's would, with the same shapes.

@@ -138,6 +138,18 @@ fn tensors_are_found_by_shape_and_the_mapping_is_printed() {
     scratch.assert_refused(&format!("{FORWARD} --out w"), &["--weights"]);
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn outputs_that_cannot_be_saved_are_printed() {
+    let scratch = with_fixture();
+    save_renamed(&scratch, |name| vec![name.into()]);
+    let run = scratch.command(&format!("{FORWARD} --out /dev/full --json")).output().unwrap();
+    assert_eq!(run.status.code(), Some(1));
+    let result: Value = serde_json::from_slice(&run.stdout).unwrap();
+    assert_eq!(numbers(&result["outputs"]), numbers(&scratch.json(FORWARD)["outputs"]));
+    assert!(scratch.json(&format!("{FORWARD} --out f.npy")).get("outputs").is_none());
+}
+
 #[test]
 fn layers_of_equal_shape_go_by_name_or_are_flagged() {
     let scratch = Scratch::new();
@@ -164,6 +176,8 @@ fn layers_of_equal_shape_go_by_name_or_are_flagged() {
     assert_right();
     save(["mid", "last", "out"]);
     assert!(scratch.json(FORWARD)["warnings"][0].as_str().unwrap().contains("\"last.weight\", \"mid.weight\""));
+    save(["fc1", "fc", "out"]);
+    assert!(scratch.json(FORWARD)["warnings"][0].as_str().unwrap().contains("\"fc.weight\", \"fc1.weight\""));
     save(["mid", "last", "head"]);
     scratch.assert_refused(FORWARD, &["last.weight", "mid.weight", "`name`"]);
     for names in [["mid", "last", "head"], ["mid", "", ""], ["", "last", ""]] {

@@ -118,6 +118,22 @@ fn the_sample_of_version_2_keeps_the_flags_and_the_columns_of_its_table() {
 }
 
 #[test]
+fn a_certified_separator_that_does_not_fit_names_the_flag_that_does() {
+    let scratch = with_examples();
+    let rows: String = inputs().iter().map(|[a, b, c, d]| format!("{a},{b},{c},{d}\n")).collect();
+    for header in ["", "a,b,c,d\n"] {
+        let table = format!("{header}{rows}");
+        scratch.write("semicolons.csv", table.replace(',', ";"));
+        scratch.write("commas.csv", table);
+        certify(&scratch, "--x semicolons.csv --y y.npy --separator semicolon");
+        let words = ["commas.csv", "made with --separator semicolon", "pass --separator comma"];
+        scratch.assert_refused("predict c.json --x commas.csv", &words);
+        scratch.assert_refused("verify c.json --x commas.csv --y y.npy", &words);
+        assert_predicts(&scratch, "--x commas.csv --separator comma");
+    }
+}
+
+#[test]
 fn a_stated_header_is_kept_but_never_takes_a_row_of_data() {
     let scratch = with_examples();
     let rows: String = inputs().iter().map(|[a, b, c, d]| format!("{a},{b},{c},{d}\n")).collect();

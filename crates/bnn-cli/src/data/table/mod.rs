@@ -37,11 +37,13 @@ pub struct Expected {
     pub rows: Option<usize>,
     /// Whether it may name files, so that `0003` must be kept as it is spelt.
     pub names: bool,
+    /// Whether the separator comes from a certificate, and so was not said of this table.
+    pub assumes_separator: bool,
 }
 
 impl Expected {
     pub fn rows(rows: usize) -> Self {
-        Self { rows: Some(rows), names: false }
+        Self { rows: Some(rows), ..Self::default() }
     }
 }
 
@@ -63,6 +65,9 @@ pub struct Table {
 
 impl Table {
     pub fn parse(text: &str, name: &str, format: &FormatArgs, expected: Expected) -> Result<Self> {
+        if expected.assumes_separator {
+            separator::check_certified(text, name, format)?;
+        }
         let separator = separator::find(text, name, format);
         let records = Records::new(text, separator);
         let Layout { start, width, names, is_numeric, skipped } =

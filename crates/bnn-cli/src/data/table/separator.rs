@@ -1,11 +1,13 @@
 //! Telling what stands between a table's cells.
 
+use anyhow::Result;
 use clap::ValueEnum;
 
 use super::number;
 use super::records::{Kind, Record, Records, stated_separator};
 use crate::data::FormatArgs;
 use crate::data::format::{Decimal, Separator};
+use crate::error::refuse;
 use crate::notes;
 
 /// The rows, and the cells, from which a table's form is told.
@@ -55,17 +57,38 @@ pub fn find(text: &str, name: &str, format: &FormatArgs) -> Option<Separator> {
     (best != Separator::Comma || !commas_are_decimal(text, name, format)).then_some(best)
 }
 
+/// Refuses a table that the separator of a certificate does not split, though another would.
+pub fn check_certified(text: &str, name: &str, format: &FormatArgs) -> Result<()> {
+    let rows = sample(&Records::new(text, format.separator));
+    if rows.iter().any(|row| row.cells.len() > 1) || later(&rows).iter().all(is_one_number) {
+        return Ok(());
+    }
+    let found = find(text, name, &FormatArgs { separator: None, ..format.clone() });
+    let word = |separator: Option<Separator>| Some(separator?.to_possible_value()?.get_name().to_owned());
+    if let Some((certified, found)) = word(format.separator).zip(word(found)) {
+        refuse!(
+            "{name}: the certificate was made with --separator {certified}, which does not split these rows; pass \
+             --separator {found} to overrule it"
+        );
+    }
+    Ok(())
+}
+
+/// Whether a row that was not split could be one number, with a decimal comma.
+fn is_one_number(row: &Record) -> bool {
+    let cell = row.cell(0);
+    !cell.contains(['.', ' ']) && cell.matches(',').count() < 2 && !cell.ends_with(',') && number::looks_like(cell)
+}
+
 /// Whether rows such as `0,5` are one number each, and not two.
 fn commas_are_decimal(text: &str, name: &str, format: &FormatArgs) -> bool {
     let rows = sample(&Records::new(text, None));
-    let is_number = |row: &Record| {
-        let cell = row.cell(0);
-        !cell.contains(['.', ' ']) && cell.matches(',').count() < 2 && !cell.ends_with(',') && number::looks_like(cell)
-    };
     // ",0" is the header that pandas writes over an index and one column.
-    let Some(first) = rows.iter().position(|row| is_number(row) && !row.cell(0).starts_with(',')) else { return false };
+    let Some(first) = rows.iter().position(|row| is_one_number(row) && !row.cell(0).starts_with(',')) else {
+        return false;
+    };
     let header = first.checked_sub(1).map(|above| rows[above].cell(0));
-    if !rows[first..].iter().all(is_number) || header.is_some_and(|header| header.contains(',')) {
+    if !rows[first..].iter().all(is_one_number) || header.is_some_and(|header| header.contains(',')) {
         return false;
     }
     if let Some(decimal) = format.decimal {

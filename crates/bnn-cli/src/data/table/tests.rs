@@ -19,7 +19,7 @@ struct Flags {
 
 fn read(file: impl AsRef<[u8]>, key: Option<&str>, wanted: Wanted, flags: &str, rows: Option<usize>) -> Result<Array> {
     let format = Flags::parse_from(["bnn"].into_iter().chain(flags.split_whitespace())).format;
-    Contents::decode(file.as_ref().to_vec(), "t.csv", &format, Expected { rows, names: false })?
+    Contents::decode(file.as_ref().to_vec(), "t.csv", &format, Expected { rows, ..Expected::default() })?
         .part("t.csv", key, wanted, &format)
 }
 
