@@ -111,7 +111,7 @@ fn factorised(
     let variances: Vec<f64> = kernel.diagonal().column_vector().iter().copied().collect();
     let size_warnings = match args.gp.fit_scale {
         true => target_size::between_channels(targets).into_iter().collect(),
-        false => target_size::against_prior(targets, &variances),
+        false => target_size::against_prior(targets, &variances, given_noise),
     };
     let (noise, scale, noise_warning) = match given_noise {
         Some(noise) => (noise, 1.0, None),

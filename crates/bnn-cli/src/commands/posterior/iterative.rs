@@ -47,7 +47,7 @@ pub fn run(
     found.count("iterations", convergence.iterations);
     found.count("preconditioner_rank", options.rank);
     let variances = prior.kernel.diagonal(&task.inputs, &progress).blame("--x")?;
-    found.warnings.extend(target_size::against_prior(task.targets.as_ref(), &variances));
+    found.warnings.extend(target_size::against_prior(task.targets.as_ref(), &variances, Some(noise)));
     let loose = || loose_bound(prediction.error_bound.norm_max(), task.targets.norm_max());
     found.warnings.extend(shortfall(convergence, options).or_else(loose));
     found.warnings.extend(prior.single_precision_warning(&task.inputs, &variances, noise, 1.0));
