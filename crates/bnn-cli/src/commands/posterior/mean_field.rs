@@ -23,7 +23,7 @@ pub fn run(args: &Args, task: &Task, session: &Session) -> Result<Findings> {
     let Task { arch, inputs, targets, test_inputs, .. } = task;
     let progress = session.progress("mean field");
     let limit = mean_field(arch, inputs, targets.as_ref(), noise.variance(), test_inputs, options, &progress)
-        .blame("--method mean-field")?;
+        .map_err(super::mean_field_error::explain)?;
     if let Some(file) = kernel_file {
         let entries = limit.kernel.row_iter().flat_map(|row| row.iter().copied());
         file.write(|writer| npy::write(writer, &[limit.kernel.nrows(), limit.kernel.ncols()], entries))?;

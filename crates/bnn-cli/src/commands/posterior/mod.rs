@@ -5,6 +5,7 @@ mod gp;
 mod gp_flags;
 mod iterative;
 mod mean_field;
+mod mean_field_error;
 mod sampled;
 mod target_size;
 mod task;
