@@ -17,6 +17,7 @@ mod rounding;
 mod scores;
 mod smc;
 mod targets;
+mod vanishing;
 
 // So that this crate can be the only dependency.
 pub use faer::{Mat, MatRef};

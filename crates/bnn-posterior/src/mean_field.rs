@@ -6,7 +6,7 @@ use gp_kernel::{Kernel, KernelError, KernelOptions};
 use ldp_rate::{Rate, RateError, RateOptions, learnt_kernels};
 
 use crate::error::{check_count, check_finite};
-use crate::{Gaussian, GpPosterior, PosteriorError};
+use crate::{Gaussian, GpPosterior, PosteriorError, vanishing};
 
 /// The kernel rows of test inputs that one search carries along, unless the training inputs have more.
 const CARRIED_ROWS: usize = 256;
@@ -42,8 +42,8 @@ pub struct MeanField {
 /// kernel. `targets` has a kernel's rows on `inputs`, and a column for each channel.
 ///
 /// # Errors
-/// If the data do not fit the network, the noise variance is not positive, there are too many training inputs, or the
-/// monitor cancels.
+/// If the data do not fit the network, the noise variance is not positive, there are too many training inputs, the
+/// variances underflow, or the monitor cancels.
 pub fn mean_field(
     arch: &Architecture,
     inputs: &Inputs,
@@ -59,6 +59,7 @@ pub fn mean_field(
     check_count("rows of targets", sites * inputs.count(), targets.nrows())?;
     check_count("columns of targets", channels, targets.ncols())?;
     check_finite("the array of targets", targets)?;
+    vanishing::refuse_underflow(arch, [inputs, test_inputs])?;
     let data = Data { arch, inputs, targets, noise: Gaussian::new(noise_var)?, options, monitor };
 
     let most_sites = arch.stages().iter().map(|stage| stage.output().sites()).max().unwrap_or(1);

@@ -9,7 +9,8 @@ use crate::error::check_count;
 use crate::{Likelihood, OutputLayout, PosteriorError};
 
 /// Up to this many sampled weights, a mode is easily cut off from the rest, and both samplers look for one beyond the
-/// prior's reach. With more, nearly all wider draws have too little prior density to count.
+/// prior's reach. With more, nearly all wider draws have too little prior density to count. A first-stage unit counts
+/// for as many weights as the inputs span directions.
 pub(crate) const FEW_WEIGHTS: usize = 12;
 /// Under a prior this many times wider, a mode that lies 6 deviations out is within reach of a few hundred draws.
 pub(crate) const WIDE_PRIOR: f64 = 2.5;

@@ -17,7 +17,9 @@ const TILE_ROWS: usize = 2048;
 /// Ten times what one quadrature aims for, since later stages may enlarge its error.
 const QUADRATURE_ERROR: f64 = 1e-9;
 /// The layers may shrink the least square that is accepted of the inputs by this factor.
-const SHRINKAGE: f64 = 1e-3;
+pub(crate) const SHRINKAGE: f64 = 1e-3;
+/// The smallest size that keeps the full precision of `f64`.
+pub(crate) const LEAST_F64: f64 = 1e-290;
 
 /// Which code computes a kernel.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -219,7 +221,7 @@ impl Kernel {
 
     /// The smallest and largest sizes that keep the type's full precision.
     fn range(&self) -> (f64, f64) {
-        if self.precision == Precision::F32 { (1e-30, f32::MAX.into()) } else { (1e-290, f64::MAX) }
+        if self.precision == Precision::F32 { (1e-30, f32::MAX.into()) } else { (LEAST_F64, f64::MAX) }
     }
 
     fn check_inputs(&self, inputs: &Inputs) -> Result<(), KernelError> {

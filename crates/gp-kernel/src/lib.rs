@@ -19,3 +19,4 @@ pub use options::{KernelOptions, Precision, SimdLevel};
 pub use plain::{first_kernel, next_kernel};
 pub use simulate::{Simulation, SimulationOptions, Space, simulate};
 pub use tiles::{TileSource, Tiling, assemble};
+pub use underflow::check_underflow;

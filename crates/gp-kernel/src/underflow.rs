@@ -6,12 +6,28 @@
 
 use cnn_arch::{Activation, Architecture, Batch, Block, Inputs, Op};
 
+use crate::kernel::{LEAST_F64, SHRINKAGE};
+use crate::{KernelError, Precision};
+
 /// The positive nodes of the four-point Gauss-Hermite rule, each with the root of its weight.
 const NODES: [(f64, f64); 2] = [(0.741_963_784, 0.673_887_339), (2.334_414_218, 0.214_186_495)];
 /// A deviation that is not 0 is held at this or above, so that it never passes for 0 itself.
 const LEAST_DEVIATION: f64 = 1e-300;
 /// Underflow matters if it moves an output's deviation by this share of the largest.
 const TOLERANCE: f64 = 1e-7;
+
+/// Refuses a network whose variances underflow in `f64` on these inputs, as its [`Kernel`](crate::Kernel) does, but
+/// without computing one.
+///
+/// # Errors
+/// If the inputs do not fit the network, or their variances underflow on the way through it.
+pub fn check_underflow(arch: &Architecture, inputs: &Inputs) -> Result<(), KernelError> {
+    inputs.check_fit(arch)?;
+    if underflows(arch, inputs, SHRINKAGE * LEAST_F64) {
+        return Err(KernelError::OutOfRange(Precision::F64.name()));
+    }
+    Ok(())
+}
 
 /// Whether the last kernel of some input depends on a variance that is below `least_variance` and not 0.
 pub(crate) fn underflows(arch: &Architecture, inputs: &Inputs, least_variance: f64) -> bool {

@@ -70,6 +70,45 @@ fn one_faint_channel_is_named_even_with_a_fitted_scale() {
     }
 }
 
+/// Whether 40 targets are called too large, and too small. The first input is multiplied by `outlier`.
+fn size_faults(outlier: f64, targets: &[f64], flags: &str) -> [bool; 2] {
+    let scratch = Scratch::new();
+    scratch.write("net.toml", dense_network(1, 1));
+    let mut inputs = wiggles(80);
+    inputs[..2].iter_mut().for_each(|value| *value *= outlier);
+    scratch.save("x.npy", &[40, 2], &inputs);
+    scratch.save("y.npy", &[40], targets);
+    let found = scratch.json(&format!("posterior --method gp {DATA} {flags}"));
+    ["targets are too large", "targets are too small"].map(|fault| warns(&found, fault))
+}
+
+fn targets_of_size(size: f64) -> Vec<f64> {
+    wiggles(40).iter().map(|value| size * value).collect()
+}
+
+#[test]
+fn one_outlying_input_neither_hides_nor_causes_a_warning_of_size() {
+    for outlier in [0.0, 1e-6, 1e4] {
+        assert_eq!(size_faults(outlier, &targets_of_size(100.0), ""), [true, false], "{outlier}");
+        assert_eq!(size_faults(outlier, &targets_of_size(1.0), ""), [false, false], "{outlier}");
+        assert_eq!(size_faults(outlier, &targets_of_size(1e-3), ""), [false, true], "{outlier}");
+    }
+}
+
+#[test]
+fn sparse_targets_are_judged_by_their_size() {
+    for (size, faults) in [(0.0, [false, false]), (1.0, [false, false]), (100.0, [true, false])] {
+        assert_eq!(size_faults(1.0, &[0.0, 0.0, 0.0, size].repeat(10), "--noise-var 0.1"), faults, "{size}");
+    }
+}
+
+#[test]
+fn noise_that_is_given_explains_large_targets() {
+    assert_eq!(size_faults(1.0, &targets_of_size(10.0), "--noise-var 100"), [false, false]);
+    assert_eq!(size_faults(1.0, &targets_of_size(10.0), "--noise-var 0.01"), [true, false]);
+    assert_eq!(size_faults(1.0, &targets_of_size(1e3), "--noise-var 100"), [true, false]);
+}
+
 #[test]
 fn conjugate_gradients_warn_of_large_targets_too() {
     let scratch = Scratch::new();
@@ -94,6 +133,9 @@ fn every_command_refuses_a_kernel_that_underflows() {
         "kernel --arch net.toml --x x.npy --plain --store tiles",
         "simulate --arch net.toml --x x.npy --draws 10",
         &format!("posterior --method gp {DATA}"),
+        &format!("posterior --method importance {DATA} --noise-var 0.1"),
+        &format!("posterior --method smc {DATA} --noise-var 0.1"),
+        &format!("posterior --method mean-field {DATA} --noise-var 0.1"),
         &format!("certify --method gp {DATA} --y-test y.npy"),
     ] {
         scratch.assert_refused(command, &["underflow"]);

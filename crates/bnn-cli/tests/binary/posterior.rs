@@ -129,6 +129,18 @@ fn read_tensors(path: &Path) -> Tensors {
 }
 
 #[test]
+fn a_named_layer_is_saved_under_its_name() {
+    let scratch = with_targets();
+    let layers = "{ type = 'dense', channels = 2, bias_var = 1, name = 'stem' }, { type = 'relu' }, { type = 'dense', channels = 1 }";
+    scratch.write("net.toml", format!("input = {{ channels = 2, shape = [] }}\nlayers = [{layers}]"));
+    scratch.save("x.npy", &[5, 2], &wiggles(10));
+    scratch.json(&format!("{DATA} --noise-var 1 --method importance --draws 64 --save-network w.safetensors"));
+    let names: Vec<String> =
+        read_tensors(&scratch.path("w.safetensors")).1.into_iter().map(|tensor| tensor.0).collect();
+    assert_eq!(names, ["2.weight", "stem.bias", "stem.weight"]);
+}
+
+#[test]
 fn a_saved_network_fits_the_targets_when_run_as_pytorch_would() {
     let scratch = with_targets();
     scratch.json(&format!("{DATA} --noise-var 1e-6 --method smc --draws 64 --save-network w.safetensors"));

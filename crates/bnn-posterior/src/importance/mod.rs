@@ -3,18 +3,19 @@
 mod estimates;
 mod proposal;
 mod second_opinion;
+mod widening;
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use cnn_arch::support::log_sum_exp;
 use cnn_arch::{Cancelled, Monitor};
 use rayon::prelude::*;
 
-use self::proposal::Proposal;
-pub(crate) use self::second_opinion::{Span, check_with_prior_draws};
+pub(crate) use self::proposal::Proposal;
+pub(crate) use self::second_opinion::{Span, check_with_prior_draws, check_with_wide_draws};
 use crate::psis::{Smoothed, effective_size, smooth_if_faithful};
-use crate::{FinitePosterior, PosteriorError, Problem, SamplerOptions, heavy_tails};
+use crate::{FinitePosterior, PosteriorError, Problem, SamplerOptions, heavy_tails, vanishing};
 
 const MOST_PARETO_K: f64 = 0.7;
 /// Fewer draws say too little of the weights' tail to stop on.
@@ -184,13 +185,14 @@ fn estimate(
 /// weights are all equal, as they are under Gaussian noise with no hidden stage, where the result is exact.
 ///
 /// # Errors
-/// If a setting is out of range, no draw has a finite likelihood, or the monitor cancels.
+/// If a setting is out of range, the variances underflow, no draw has a finite likelihood, or the monitor cancels.
 pub fn importance(
     problem: Problem,
     options: SamplerOptions,
     monitor: &dyn Monitor,
 ) -> Result<FinitePosterior, PosteriorError> {
     options.check()?;
+    vanishing::refuse_underflow(problem.arch, [problem.inputs, problem.test_inputs])?;
     let started = Instant::now();
     let proposal = Proposal::new(problem, options.seed);
     let mut weights = Weights::default();
@@ -216,8 +218,20 @@ pub fn importance(
     if proposal.dimension > 0 {
         heavy_tails::allow_for(&mut posterior);
         heavy_tails::allow_for_unseen(&mut posterior, smoothed.ess, UNSEEN_DEVIATIONS);
+        vanishing::warn_if_vanished(&mut posterior, problem.test_inputs);
     }
     let resample = || estimates::resample(&proposal, &smoothed, &options, monitor);
     posterior.samples = (options.keep_draws > 0).then(resample).transpose()?;
+    if posterior.converged {
+        let draws = spare_draws(&options, posterior.draws, started);
+        check_with_wide_draws(proposal, &mut posterior, draws, monitor)?;
+    }
     Ok(posterior)
+}
+
+/// The draws that the limits leave, after `made` of them since `started`.
+fn spare_draws(options: &SamplerOptions, made: usize, started: Instant) -> usize {
+    let in_time = |limit: Duration| (made as f64 * limit.div_duration_f64(started.elapsed())) as usize;
+    let most = options.most_draws.unwrap_or(usize::MAX).min(options.time_limit.map_or(usize::MAX, in_time));
+    most.saturating_sub(made)
 }

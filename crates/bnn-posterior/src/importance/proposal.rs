@@ -7,14 +7,14 @@ use cnn_arch::support::{Stream, fill_normal, stream};
 use cnn_arch::{Batch, Network};
 use faer::Mat;
 
+use super::widening::Widening;
 use crate::collapsed::Collapsed;
-use crate::problem::{FEW_WEIGHTS, WIDE_PRIOR};
 use crate::{PosteriorError, Problem};
 
 /// One draw in this many is from the wider prior.
 const WIDE_PERIOD: usize = 5;
 
-pub(super) struct Proposal<'a> {
+pub(crate) struct Proposal<'a> {
     problem: Problem<'a>,
     seed: u64,
     train: Batch<f64>,
@@ -23,6 +23,9 @@ pub(super) struct Proposal<'a> {
     gaussian: Option<(Mat<f64>, f64)>,
     /// The number of weights that are drawn.
     pub dimension: usize,
+    widening: Option<Widening>,
+    /// Whether every draw is from the wider law.
+    is_pilot: bool,
 }
 
 /// One thread's working space.
@@ -51,7 +54,13 @@ impl<'a> Proposal<'a> {
         let (gaussian, last) = (problem.gaussian(), problem.arch.last_stage().parameters());
         let dimension = if gaussian.is_some() { last.start } else { last.end };
         let [train, test] = [problem.inputs, problem.test_inputs].map(|inputs| Batch::new(problem.arch, inputs));
-        Self { problem, seed, train, test, gaussian, dimension }
+        let widening = Widening::new(problem.arch, train.features(), dimension);
+        Self { problem, seed, train, test, gaussian, dimension, widening, is_pilot: false }
+    }
+
+    /// Draws from the wider law alone. `None` if there is no such law, or this proposal mixes it in already.
+    pub fn into_pilot(self) -> Option<Self> {
+        (self.widening.is_some() && !self.has_few_weights()).then_some(Self { is_pilot: true, ..self })
     }
 
     /// The multiply-adds in one draw's weight, roughly.
@@ -71,37 +80,41 @@ impl<'a> Proposal<'a> {
         self.test.count() * self.problem.arch.output().values()
     }
 
-    pub fn space(&self) -> Space {
+    pub(super) fn space(&self) -> Space {
         let network = Network::new(self.problem.arch);
         Space { weights: vec![0.0; self.dimension], on_train: network.clone(), on_test: network, example: Vec::new() }
     }
 
-    fn is_mixture(&self) -> bool {
-        (1..=FEW_WEIGHTS).contains(&self.dimension)
+    /// Whether the data see so few weights that the draws are from a mixture.
+    pub fn has_few_weights(&self) -> bool {
+        self.widening.as_ref().is_some_and(|widening| widening.is_whole)
     }
 
     pub fn is_wide(&self, draw: usize) -> bool {
-        self.is_mixture() && draw % WIDE_PERIOD == WIDE_PERIOD / 2
+        self.is_pilot || self.has_few_weights() && draw % WIDE_PERIOD == WIDE_PERIOD / 2
     }
 
     fn load(&self, space: &mut Space, draw: usize) {
-        fill_normal(&mut stream(self.seed, "importance", draw as u64), &mut space.weights);
-        if self.is_wide(draw) {
-            space.weights.iter_mut().for_each(|weight| *weight *= WIDE_PRIOR);
+        let mut rng = stream(self.seed, if self.is_pilot { "importance pilot" } else { "importance" }, draw as u64);
+        fill_normal(&mut rng, &mut space.weights);
+        if let Some(widening) = self.widening.as_ref().filter(|_| self.is_wide(draw)) {
+            widening.apply(&mut space.weights, &mut rng);
         }
     }
 
     /// The logarithm of the draw's likelihood times its density under the prior, over that under the proposal. NaN where
     /// the numbers break down.
-    pub fn log_weight(&self, space: &mut Space, draw: usize) -> f64 {
+    pub(super) fn log_weight(&self, space: &mut Space, draw: usize) -> f64 {
         self.load(space, draw);
         let log_likelihood = self.log_likelihood(space);
-        if !self.is_mixture() {
-            return log_likelihood;
+        match &self.widening {
+            Some(widening) if self.is_pilot => log_likelihood - widening.log_over_prior(&space.weights),
+            Some(widening) if widening.is_whole => {
+                let wide_over_prior = widening.log_over_prior(&space.weights).exp();
+                log_likelihood - (1.0 + (wide_over_prior - 1.0) / WIDE_PERIOD as f64).ln()
+            }
+            _ => log_likelihood,
         }
-        let log_ratio = |weight: &f64| 0.5 * weight * weight * (1.0 - WIDE_PRIOR.powi(-2)) - WIDE_PRIOR.ln();
-        let wide_over_prior = space.weights.iter().map(log_ratio).sum::<f64>().exp();
-        log_likelihood - (1.0 + (wide_over_prior - 1.0) / WIDE_PERIOD as f64).ln()
     }
 
     fn log_likelihood(&self, space: &mut Space) -> f64 {
@@ -119,7 +132,7 @@ impl<'a> Proposal<'a> {
         (0..examples).map(one).sum()
     }
 
-    pub fn forecast(&self, space: &mut Space, draw: usize) -> Result<Forecast, PosteriorError> {
+    pub(super) fn forecast(&self, space: &mut Space, draw: usize) -> Result<Forecast, PosteriorError> {
         self.load(space, draw);
         let Some((targets, noise_var)) = &self.gaussian else {
             let mut values = by_example(space.on_test.forward(&space.weights, &self.test), self.test.count());
@@ -140,7 +153,12 @@ impl<'a> Proposal<'a> {
     }
 
     /// The draw's test outputs and whole network, with a last layer from `rng` if it was integrated out.
-    pub fn complete(&self, space: &mut Space, draw: usize, rng: &mut Stream) -> Result<[Vec<f64>; 2], PosteriorError> {
+    pub(super) fn complete(
+        &self,
+        space: &mut Space,
+        draw: usize,
+        rng: &mut Stream,
+    ) -> Result<[Vec<f64>; 2], PosteriorError> {
         self.load(space, draw);
         let mut network = space.weights.clone();
         if let Some((targets, noise_var)) = &self.gaussian {

@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use super::estimates::{PIECES, thin};
 use super::proposal::Proposal;
 use crate::psis::{TIE, effective_size};
-use crate::{FinitePosterior, PosteriorError, Problem};
+use crate::{FinitePosterior, PosteriorError};
 
 /// With more weights, modes are less cut off from each other, and prior draws seldom meet one.
 const MOST_WEIGHTS: usize = 300;
@@ -29,6 +29,10 @@ const FAULT_ERRORS: f64 = 4.0;
 const MOST_LUCK: f64 = 7.0;
 /// What is added to a mean or a variance by draws that predict beyond all of the chains' counts as this many errors.
 const UNSEEN_ERRORS: f64 = 1.5;
+
+/// A pilot from the wider law makes up to this many draws, within this many multiply-adds.
+const PILOT_DRAWS: usize = 4000;
+const PILOT_WORK: f64 = 1e9;
 
 /// The least and the most that any state of the chains predicted for one output.
 #[derive(Clone, Copy)]
@@ -71,32 +75,70 @@ impl Moment {
     }
 }
 
+/// The weights of some draws, which sum to 1, and the evidence that they show.
+struct Weighed {
+    log_weights: Vec<f64>,
+    log_evidence: f64,
+}
+
+impl Weighed {
+    /// `None` if the draws would be too few, or none has any weight.
+    fn draw(proposal: &Proposal, draws: usize, monitor: &dyn Monitor) -> Result<Option<Self>, PosteriorError> {
+        if draws < super::LEAST_DRAWS {
+            return Ok(None);
+        }
+        let mut log_weights = Vec::new();
+        super::extend(proposal, &mut log_weights, (draws, draws), monitor)?;
+        log_weights.iter_mut().filter(|weight| !weight.is_finite()).for_each(|weight| *weight = f64::NEG_INFINITY);
+        let total = log_sum_exp(&log_weights);
+        log_weights.iter_mut().for_each(|log_weight| *log_weight -= total);
+        Ok(total.is_finite().then(|| Self { log_weights, log_evidence: total - (draws as f64).ln() }))
+    }
+
+    /// The least log evidence that the draws allow, if that is clearly more than was found.
+    fn evidence_beyond(&self, found: &FinitePosterior) -> Option<f64> {
+        let luck = -(-FAULT_ERRORS / effective_size(&self.log_weights).sqrt()).max(-1.0).ln_1p();
+        let least = self.log_evidence - luck.min(MOST_LUCK);
+        let most_found = found.log_evidence + FAULT_ERRORS * found.log_evidence_std_error;
+        (least > most_found + TIE * least.abs()).then_some(least)
+    }
+}
+
+/// Where there are too many weights to widen them all, makes up to `most_draws` draws that each widen one unit. Warns if
+/// they show more evidence than was found.
+pub(crate) fn check_with_wide_draws(
+    proposal: Proposal,
+    found: &mut FinitePosterior,
+    most_draws: usize,
+    monitor: &dyn Monitor,
+) -> Result<(), PosteriorError> {
+    let Some(pilot) = proposal.into_pilot() else { return Ok(()) };
+    let draws = most_draws.min(PILOT_DRAWS).min((PILOT_WORK / pilot.work()) as usize);
+    if let Some(least) = Weighed::draw(&pilot, draws, monitor)?.and_then(|weighed| weighed.evidence_beyond(found)) {
+        found.converged = false;
+        found.warnings.push(format!(
+            "draws from a wider prior show a log evidence of at least {least:.1}, so the sampler missed a mode far out in \
+             the prior and every figure may be wrong; raise the first layer's weight_var, or rescale the inputs"
+        ));
+    }
+    Ok(())
+}
+
 /// Makes up to `most_draws` draws. Widens the errors by what they show to be missing, and warns if that is much.
 pub(crate) fn check_with_prior_draws(
-    problem: Problem,
+    proposal: &Proposal,
     found: &mut FinitePosterior,
     spans: &[Span],
     most_draws: usize,
     seed: u64,
     monitor: &dyn Monitor,
 ) -> Result<(), PosteriorError> {
-    let proposal = Proposal::new(problem, seed);
+    if !(proposal.has_few_weights() || (1..=MOST_WEIGHTS).contains(&proposal.dimension)) {
+        return Ok(());
+    }
     let draws = most_draws.min((MOST_WORK / proposal.work()) as usize);
-    if !(1..=MOST_WEIGHTS).contains(&proposal.dimension) || draws < super::LEAST_DRAWS {
-        return Ok(());
-    }
-    let mut log_weights = Vec::new();
-    super::extend(&proposal, &mut log_weights, (draws, draws), monitor)?;
-    log_weights.iter_mut().filter(|weight| !weight.is_finite()).for_each(|weight| *weight = f64::NEG_INFINITY);
-    let total = log_sum_exp(&log_weights);
-    if !total.is_finite() {
-        return Ok(());
-    }
-    log_weights.iter_mut().for_each(|log_weight| *log_weight -= total);
-    let own_evidence = total - (draws as f64).ln();
-    let luck = -(-FAULT_ERRORS / effective_size(&log_weights).sqrt()).max(-1.0).ln_1p();
-    let own_least = own_evidence - luck.min(MOST_LUCK);
-    if own_least > found.log_evidence + FAULT_ERRORS * found.log_evidence_std_error + TIE * own_least.abs() {
+    let Some(weighed) = Weighed::draw(proposal, draws, monitor)? else { return Ok(()) };
+    if let Some(own_least) = weighed.evidence_beyond(found) {
         found.converged = false;
         found.warnings.push(format!(
             "draws from the prior show a log evidence of at least {own_least:.1}, so the particles missed a mode and every \
@@ -106,11 +148,11 @@ pub(crate) fn check_with_prior_draws(
     }
 
     let least_evidence = found.log_evidence - EVIDENCE_ERRORS * found.log_evidence_std_error;
-    let share_met = (own_evidence - least_evidence).min(0.0).exp();
-    let mut kept = thin(&log_weights, THINNED_SHARE * found.draws as f64, seed);
+    let share_met = (weighed.log_evidence - least_evidence).min(0.0).exp();
+    let mut kept = thin(&weighed.log_weights, THINNED_SHARE * found.draws as f64, seed);
     kept.iter_mut().for_each(|(_, weight)| *weight *= share_met);
 
-    let moments = second_moments(&proposal, &kept, found, spans, monitor)?;
+    let moments = second_moments(proposal, &kept, found, spans, monitor)?;
     let mut is_faulty = false;
     for (k, moment) in moments.iter().enumerate() {
         let excess = moment.value - found.variance[k];

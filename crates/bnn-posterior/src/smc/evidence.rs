@@ -12,7 +12,8 @@ use cnn_arch::support::log_sum_exp;
 use super::Run;
 use super::tempering::{Route, Schedule, mean_and_variance};
 use crate::PosteriorError;
-use crate::problem::{FEW_WEIGHTS, WIDE_PRIOR};
+use crate::importance::Proposal;
+use crate::problem::WIDE_PRIOR;
 
 /// Two estimates disagree if they are this many joint errors apart, and this many nats.
 const DISAGREEMENT_ERRORS: f64 = 3.0;
@@ -24,7 +25,7 @@ const MOST_EXCESS: f64 = 3.0;
 /// The most times that the tempering is refined. Each halves the steps and doubles the moves at each.
 const MOST_REFINEMENTS: u32 = 2;
 const REFINEMENT_COST: f64 = 4.0;
-/// A refinement tries a wider prior up to this many weights. With more, narrowing it again takes too many steps.
+/// A wider prior is tried up to this many weights. With more, narrowing it again takes too many steps.
 const MOST_WEIGHTS_TO_WIDEN: usize = 100;
 /// Under a time limit, it is tried only if this many times the work so far would still fit.
 const SPARE_TIME: f64 = 10.0;
@@ -112,8 +113,10 @@ impl<T: Real> Run<'_, T> {
             let started = Instant::now();
             let gradients_before = self.gradients;
             let mut schedule = self.temper(route, self.budget.group_size)?;
-            let most_weights = if route.refinements == 0 { FEW_WEIGHTS } else { MOST_WEIGHTS_TO_WIDEN };
-            let may_widen = route.prior_scale == 1.0 && (1..=most_weights).contains(&self.target.dimension());
+            let has_few_weights = || Proposal::new(self.target.problem, self.seed).has_few_weights();
+            let may_widen = route.prior_scale == 1.0
+                && (1..=MOST_WEIGHTS_TO_WIDEN).contains(&self.target.dimension())
+                && (route.refinements > 0 || has_few_weights());
             if may_widen && self.is_wide_prior_better(&schedule)? {
                 route.prior_scale = WIDE_PRIOR;
                 schedule = self.temper(route, self.budget.group_size)?;

@@ -21,9 +21,8 @@ pub(crate) use self::moves::{AcceptRule, metropolis};
 use self::moves::{Level, MoveReport, Mover, Particle};
 use self::tally::{Block, FEWEST_BLOCKS, Tally, median};
 use self::target::{Target, Workspace};
-use crate::importance::{Span, check_with_prior_draws};
-use crate::problem::FEW_WEIGHTS;
-use crate::{Draws, FinitePosterior, PosteriorError, Problem, SamplerOptions, heavy_tails};
+use crate::importance::{Proposal, Span, check_with_prior_draws, check_with_wide_draws};
+use crate::{Draws, FinitePosterior, PosteriorError, Problem, SamplerOptions, heavy_tails, vanishing};
 
 const MOST_R_HAT: f64 = 1.05;
 const MOST_STEPS: usize = 400;
@@ -295,11 +294,17 @@ impl<'a, T: Real> Run<'a, T> {
         }
         heavy_tails::allow_for(summary);
         heavy_tails::allow_for_unseen(summary, summary.draws as f64, UNSEEN_DEVIATIONS);
+        vanishing::warn_if_vanished(summary, self.target.problem.test_inputs);
+        if !summary.converged {
+            return Ok(());
+        }
+        let proposal = Proposal::new(self.target.problem, self.seed);
+        let affordable = || 0.5 * self.affordable_gradients(self.deadline) * self.particles.len() as f64;
+        let fewest = if proposal.has_few_weights() { FEWEST_CHECKING_DRAWS } else { 0.0 };
+        let draws = (CHECKING_DRAWS_PER_GRADIENT * self.gradients).max(fewest).min(affordable());
+        check_with_prior_draws(&proposal, summary, spans, draws as usize, self.seed, self.monitor)?;
         if summary.converged {
-            let affordable = self.affordable_gradients(self.deadline) * self.particles.len() as f64;
-            let fewest = if self.target.dimension() <= FEW_WEIGHTS { FEWEST_CHECKING_DRAWS } else { 0.0 };
-            let draws = (CHECKING_DRAWS_PER_GRADIENT * self.gradients).max(fewest).min(0.5 * affordable);
-            check_with_prior_draws(self.target.problem, summary, spans, draws as usize, self.seed, self.monitor)?;
+            check_with_wide_draws(proposal, summary, affordable() as usize, self.monitor)?;
         }
         Ok(())
     }
@@ -441,10 +446,10 @@ fn single_precision_suffices(problem: &Problem) -> bool {
 /// limited, its work is capped at between 90 and 1,100 seconds of one core's worth, by the size of the problem.
 ///
 /// The evidence comes from tempering both ways, and its error covers any gap between the two. A mode that no particle
-/// reaches is missed without warning, as it is by [`importance`](crate::importance()).
+/// reaches can be missed without warning, as it can by [`importance`](crate::importance()).
 ///
 /// # Errors
-/// If a setting is out of range, the numbers break down, or the monitor cancels.
+/// If a setting is out of range, the numbers underflow or break down, or the monitor cancels.
 pub fn smc(
     problem: Problem,
     options: SamplerOptions,
@@ -460,6 +465,7 @@ pub(crate) fn smc_with_rule(
     monitor: &dyn Monitor,
 ) -> Result<FinitePosterior, PosteriorError> {
     options.check()?;
+    vanishing::refuse_underflow(problem.arch, [problem.inputs, problem.test_inputs])?;
     let deadline = Deadline::after(Instant::now(), options.time_limit);
     let budget = Budget::new(&problem, &options);
     if budget.is_heavy && !problem.arch.hidden_stages().is_empty() && single_precision_suffices(&problem) {

@@ -104,6 +104,60 @@ fn importance_finds_a_remote_mode_behind_an_easy_one() {
     assert!(found.log_evidence_std_error < 0.1);
 }
 
+/// Samples one `sin` unit on inputs of several channels, as many as `x_test` has values.
+fn sample_channels(sampler: Sampler, x: &[f64], y: &[f64], x_test: &[f64], noise_var: f64) -> FinitePosterior {
+    let layers = "{ type = 'dense', channels = 1 }, { type = 'sin' }, { type = 'dense', channels = 1 }";
+    let text = format!("input = {{ channels = {}, shape = [] }}\nlayers = [{layers}]", x_test.len());
+    let arch = Architecture::from_toml(&text).unwrap();
+    let [x, x_test] = [x, x_test].map(|values| inputs(&arch, values));
+    let noise = Gaussian::new(noise_var).unwrap();
+    sampler(Problem::new(&arch, &x, y, &noise, &x_test).unwrap(), options(0, 500.0), &Silent).unwrap()
+}
+
+#[test]
+fn repeating_an_input_over_channels_hides_no_remote_mode() {
+    let data = Regression { noise_var: 0.03, ..remote() };
+    let truth = data.truth(f64::sin);
+    for (sampler, channels) in [(importance as Sampler, 4), (importance, 13), (importance, 40), (smc, 13)] {
+        let x: Vec<f64> = data.x.iter().flat_map(|&x| vec![x; channels]).collect();
+        let found = sample_channels(sampler, &x, &data.y, &vec![data.x_test; channels], data.noise_var);
+        assert_covers(found.log_evidence, found.log_evidence_std_error, truth.log_evidence);
+        assert_covers(found.variance[0], found.variance_std_error[0], truth.variance);
+    }
+}
+
+#[test]
+fn a_remote_mode_among_many_weights_is_flagged() {
+    const CHANNELS: usize = 14;
+    let one_hot = |channel: usize, value: f64| (0..CHANNELS).map(move |each| if each == channel { value } else { 0.0 });
+    // The frequency 5 then lies 6.7 deviations out in the first channel's weight.
+    let gain = 0.75 * (CHANNELS as f64).sqrt();
+    let signal = remote().x;
+    // A faint example in each other channel makes the inputs span them all.
+    let faint = (1..CHANNELS).flat_map(|channel| one_hot(channel, 0.2));
+    let x: Vec<f64> = signal.iter().flat_map(|x| one_hot(0, gain * x)).chain(faint).collect();
+    for (frequency, is_remote) in [(5.0, true), (1.0, false)] {
+        let y: Vec<f64> = signal.iter().map(|x| (frequency * x).sin()).chain([0.0; CHANNELS - 1]).collect();
+        let found = sample_channels(importance, &x, &y, &x[..CHANNELS], 0.03);
+        assert_eq!(found.warnings.iter().any(|warning| warning.contains("wider prior")), is_remote, "{found:?}");
+        assert_eq!(found.converged, !is_remote, "{found:?}");
+    }
+}
+
+#[test]
+fn outputs_that_vanish_in_every_draw_are_flagged() {
+    // The kernel keeps its size, but one network in 2⁴⁰ has an output that is not 0.
+    let hidden = "{ type = 'dense', channels = 1, weight_var = 2 }, { type = 'relu' }, ".repeat(40);
+    let arch = scalar_network(&format!("{hidden}{{ type = 'dense', channels = 1 }}"));
+    let (x, noise) = (inputs(&arch, &[1.0]), Gaussian::new(0.1).unwrap());
+    for sampler in [importance as Sampler, smc] {
+        let mut options = options(0, 100.0);
+        options.most_draws = Some(1000);
+        let found = sampler(Problem::new(&arch, &x, &[0.5], &noise, &x).unwrap(), options, &Silent).unwrap();
+        assert!(!found.converged && found.warnings.iter().any(|warning| warning.contains("vanish")), "{found:?}");
+    }
+}
+
 #[test]
 fn smoothing_leaves_a_sharp_posterior_its_variance() {
     let x: Vec<f64> = (0..12).map(|k| -2.0 + 4.0 * f64::from(k) / 11.0).collect();
