@@ -57,7 +57,7 @@ impl Search<'_> {
     }
 
     /// The likeliest first: collapse of what the last layer's `tilt` reads, and its growth; then collapse of a whole
-    /// kernel, of one input or of one row; and rows merging.
+    /// kernel, of some inputs or of one row; and rows merging.
     pub(super) fn standard_leads(&self, tilt: &Mat<f64>) -> Vec<Lead> {
         let last = self.layers.len() - 1;
         if self.layers.iter().all(|layer| layer.readout.block.is_linear()) {
@@ -88,6 +88,16 @@ impl Search<'_> {
         let inputs = self.layers[0].readout.inputs;
         for input in 0..inputs.min(MOST_PARTS) {
             add(&narrowest_first, &|_, layer| -variances(layer, |row| f64::from(row % inputs == input)));
+        }
+        // The quietest inputs are the cheapest to collapse.
+        let mut quietest_first: Vec<usize> = (0..inputs).collect();
+        let loudness = |input: usize| -> f64 {
+            self.layers[0].limit.factor.row_iter().skip(input).step_by(inputs).map(|row| row.squared_norm_l2()).sum()
+        };
+        quietest_first.sort_by(|&a, &b| loudness(a).total_cmp(&loudness(b)));
+        for count in 1..inputs.min(2 * MOST_PARTS) {
+            let is_quiet = |row: usize| quietest_first[..count].contains(&(row % inputs));
+            add(&narrowest_first, &|_, layer| -variances(layer, |row| f64::from(is_quiet(row))));
         }
         add(&narrowest_first, &|_, layer| -differences(layer));
         narrowest_first.retain(|&index| self.layers[index].readout.rows() <= 2 * MOST_PARTS);

@@ -5,7 +5,7 @@
 //! direction of the subspace before, so that depth and small variances hide nothing.
 
 use cnn_arch::support::stream;
-use cnn_arch::{Tape, linalg};
+use cnn_arch::{Op, Tape, linalg};
 use faer::{Mat, MatRef};
 
 use super::structure::has_hidden_jumps;
@@ -21,6 +21,8 @@ const RESOLVED_VARIANCE: f64 = 1e-8;
 const ROUNDING: f64 = 1e-12;
 /// A nonlinear block with more cells than this is not probed, and is taken to reach everything.
 const MOST_PROBED_CELLS: usize = 1024;
+/// Two cells whose marks are this close read the same values.
+const EQUAL_MARKS: f64 = 1e-14;
 const PROBES: usize = 4096;
 /// How far to either side of a site's zero a probe is put.
 const SLIVER: f64 = 1e-10;
@@ -89,14 +91,38 @@ impl Span {
             let maps = readout.maps(identity.as_ref(), self.basis.as_ref(), &mut Tape::default());
             return Self::of(maps.transpose(), self.blur);
         }
-        if readout.cells > MOST_PROBED_CELLS || has_hidden_jumps(block) {
+        if readout.cells > MOST_PROBED_CELLS {
             return Ok(Self::everything(readout.cells));
+        }
+        if has_hidden_jumps(block) {
+            return Ok(self.of_equal_cells(readout));
         }
         let longest_row = self.basis.row_iter().map(|row| row.norm_l2()).fold(f64::MIN_POSITIVE, f64::max);
         let factor = &self.basis / longest_row;
         let maps = readout.maps(probes(&factor, readout.cells).as_ref(), factor.as_ref(), &mut Tape::default());
         let span = Self::of(maps.transpose(), self.blur)?;
-        Ok(if span.is_clear { span } else { Self::everything(readout.cells) })
+        Ok(if span.is_clear { span } else { self.of_equal_cells(readout) })
+    }
+
+    /// What is left to say when probes cannot be believed: cells that read equal values are equal.
+    fn of_equal_cells(&self, readout: &Readout) -> Self {
+        let weights = normal_matrix(&mut stream(0, "equal cells", 0), self.dimension(), 1);
+        let mut marks = linalg::product(self.basis.as_ref(), weights.as_ref()).col_as_slice(0).to_vec();
+        for op in readout.block.ops() {
+            let (Op::AvgPool(patches) | Op::MaxPool(patches)) = op else { continue };
+            // Sums of exponentials tell apart windows that do not hold the same values.
+            let exponentials: Vec<f64> = marks.iter().map(|mark| mark.sin().exp()).collect();
+            Op::AvgPool(patches.clone()).apply(&exponentials, readout.inputs, &mut marks);
+        }
+        // A cell of padding equals no other.
+        marks.resize(readout.cells, f64::INFINITY);
+        let first_equal = |cell: usize| (0..cell).find(|&other| (marks[other] - marks[cell]).abs() <= EQUAL_MARKS);
+        let mut classes: Vec<usize> = Vec::new();
+        (0..readout.cells).for_each(|cell| classes.push(first_equal(cell).map_or(cell, |other| classes[other])));
+        let members = |class: usize| classes.iter().map(|&own| f64::from(own == class)).collect();
+        let basis =
+            orthonormal(readout.cells, (0..readout.cells).filter(|&cell| classes[cell] == cell).map(members), 0.5);
+        Self { basis, blur: 0.0, is_clear: true }
     }
 
     /// The range of a layer's kernels, if its maps lie in this span. With `biased` it takes in the bias too.

@@ -5,6 +5,7 @@
 //! only as far as it goes on paying next to nothing.
 
 use crate::chain::narrowest;
+use crate::layer::Layer;
 
 /// The channels of the narrowest layer in the widest stand-in. The saddlepoint form has settled by then.
 pub(super) const WIDEST: usize = 256;
@@ -21,6 +22,18 @@ pub(super) fn narrowed(channels: &[usize], paid: &[f64], width: usize) -> Vec<us
         in_proportion.min(enough).round() as usize
     };
     channels.iter().zip(paid).map(narrow).collect()
+}
+
+/// Whether a stand-in cuts down a layer that follows a narrow, nonlinear one.
+///
+/// That layer's kernel may take one value with a large probability, as after `sign` or a saturated `tanh`. The extra
+/// noise of the stand-in would carry it across a threshold nearby, and no comparison of two stand-ins would show that.
+pub(super) fn may_blur_an_atom(layers: &[Layer], channels: &[usize], stand_in: &[usize]) -> bool {
+    let is_lumpy = |index: usize| channels[index] <= WIDEST / 2 && !layers[index].readout.block.is_linear();
+    let first_lumpy = (0..layers.len()).find(|&index| is_lumpy(index)).unwrap_or(layers.len());
+    let is_cut_more =
+        |index: usize| channels[index] / stand_in[index] > 2 * channels[first_lumpy] / stand_in[first_lumpy];
+    (first_lumpy + 1..layers.len()).any(is_cut_more)
 }
 
 /// A stand-in that is twice as far from the real network, in 1/C, as the first one: nearly so, if that is much narrower.

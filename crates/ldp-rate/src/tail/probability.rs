@@ -16,7 +16,7 @@ const FEWEST_DRAWS: f64 = 300.0;
 const MOST_DRAWS: f64 = 2e6;
 const FEWEST_EFFECTIVE: f64 = 40.0;
 /// The most channels in one layer of a simulated network.
-const MOST_CHANNELS: usize = 1 << 15;
+const MOST_CHANNELS: usize = 1 << 17;
 /// A path that is this many nats dearer than the cheapest is not followed.
 const NEGLIGIBLE_NATS: f64 = 10.0;
 /// A network is not drawn whole if a stand-in with the same narrow layers has this many times fewer channels.
@@ -186,9 +186,14 @@ impl Problem<'_> {
         budget: Budget,
     ) -> Result<Probability, RateError> {
         let budget = Budget { work: 0.25 * budget.work, ..budget };
-        let (stand_in, measured) = self.sample_stand_in(chain, channels, budget)?;
+        let (stand_in, mut measured) = self.sample_stand_in(chain, channels, budget)?;
         if stand_in == channels {
             return Ok(measured);
+        }
+        if narrowing::may_blur_an_atom(&chain.layers, channels, &stand_in) {
+            let doubt = "a layer that follows a narrow one is too wide to draw, and a narrower one in its place may \
+                         blur a value that the narrow layer often takes; raise the effort, or narrow that layer";
+            measured.doubt = Some(doubt.into());
         }
         let Some(exponent) = self.exponent.clone() else {
             // With no rate, the threshold is at the limit, and only the skew of the narrowed layers is at stake.
@@ -235,7 +240,9 @@ impl Problem<'_> {
         }
         let stand_in = self.stand_in(channels);
         let total = |channels: &[usize]| channels.iter().fold(0, |sum: usize, &count| sum.saturating_add(count));
-        let has_idle_layers = narrowest(channels) <= WIDEST && total(channels) > WORTHWHILE_SAVING * total(&stand_in);
+        let has_idle_layers = narrowest(channels) <= WIDEST
+            && total(channels) > WORTHWHILE_SAVING * total(&stand_in)
+            && !narrowing::may_blur_an_atom(&chain.layers, channels, &stand_in);
         if !has_idle_layers && let Some(found) = self.sample(chain, channels, budget)? {
             return Ok(found);
         }

@@ -77,3 +77,13 @@ fn a_narrow_layer_reaches_an_edge_that_a_wide_one_cannot() {
     assert_chance(&at_one(1), 0.5);
     assert_eq!(at_one(8).method, TailMethod::Impossible);
 }
+
+#[test]
+fn equal_inputs_stay_equal_where_the_rest_is_lost_in_rounding() {
+    let layers = "{type='dense', channels=64, bias_var=1}, {type='tanh'}, {type='dense', channels=1}";
+    let line: Vec<f64> = (0..10).chain([3]).map(|point| 0.2 * f64::from(point) - 1.0).collect();
+    let (arch, x) = network("channels=1, shape=[]", layers, &line);
+    let target = Mat::<f64>::identity(11, 11) * 0.5;
+    let rate = last_kernel_rate(&arch, &x, target.as_ref(), quick(0), &Silent).unwrap();
+    assert!(rate.unreachable.is_some_and(|reason| reason.contains("subspace")));
+}

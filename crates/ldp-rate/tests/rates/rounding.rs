@@ -6,7 +6,7 @@ use cnn_arch::Silent;
 use gp_kernel::{SimulationOptions, simulate};
 use ldp_rate::{BuiltinStatistic, Event, Side, Tolerance, tail, width};
 
-use crate::support::{dense, inputs, limit, quick};
+use crate::support::{dense, inputs, limit, network, quick};
 
 #[test]
 fn a_narrow_layer_keeps_its_channels_beside_a_very_wide_one() {
@@ -48,4 +48,20 @@ fn the_width_holds_at_every_larger_width() {
     let (n, slack) = (found.width as usize, (4.0 * found.std_error).ceil() as usize);
     assert!(found.doubts.is_empty() && n > 16 + slack, "{found:?}");
     assert!(errors_above_request(n + slack) < 4.0 && errors_above_request(n - slack - 1) > -4.0, "{found:?}");
+}
+
+#[test]
+fn a_wide_layer_does_not_blur_the_steps_of_a_narrow_one() {
+    // The inputs are 60° apart, so each sign agrees with probability 2/3. The entry passes 0.56 only if all four do.
+    let truth = 4.0 * (2.0_f64 / 3.0).log10();
+    for (wide, is_drawn) in [(20_000, true), (10_000_000, false)] {
+        let layers = format!(
+            "{{type='dense', channels=4}}, {{type='sign'}}, {{type='dense', channels={wide}}}, {{type='dense', channels=1}}"
+        );
+        let (arch, x) = network("channels=2, shape=[]", &layers, &[1.0, 0.0, 0.5, 0.75_f64.sqrt()]);
+        let found = tail(&arch, &x, Event::new(&BuiltinStatistic::Entry(0, 1), Side::Above, 0.56), quick(0), &Silent);
+        let found = found.unwrap();
+        let is_right = (found.log10_probability - truth).abs() < 4.0 * found.log10_std_error;
+        assert!(if is_drawn { is_right } else { !found.doubts.is_empty() }, "{found:?}");
+    }
 }
