@@ -7,10 +7,12 @@ use rayon::prelude::*;
 
 use crate::KernelError;
 use crate::tiles::Counter;
-use crate::underflow::underflows;
+use crate::underflow::{Floors, underflows_below};
 
-/// A stage's channels are drawn from a factor of its kernel, and smaller variances have no accurate one.
-const LEAST_VARIANCE: f64 = 1e-290;
+/// The least number that is still accurate after a few products.
+const LEAST_UNSQUARED: f64 = 1e-290;
+/// Features are squared to find a narrower factor only if their largest entry lies in this range.
+const SQUARED_RANGE: std::ops::Range<f64> = 1e-140..1e140;
 /// The least number whose square is still accurate.
 const LEAST_SQUARED: f64 = 1e-145;
 
@@ -95,7 +97,7 @@ struct Sampler<'a> {
 
 /// The same Gram matrix from no more columns than rows, unless its entries would overflow or underflow.
 fn narrowed(features: MatRef<f64>) -> Mat<f64> {
-    if features.ncols() <= features.nrows() || !(1e-140..1e140).contains(&features.norm_max()) {
+    if features.ncols() <= features.nrows() || !SQUARED_RANGE.contains(&features.norm_max()) {
         return features.to_owned();
     }
     linalg::semidefinite_factor(linalg::gram(features).as_ref(), 1e-14)
@@ -210,10 +212,12 @@ pub fn simulate(
     if options.draws < 2 {
         return Err(KernelError::TooFewDraws(options.draws));
     }
-    if underflows(arch, inputs, LEAST_VARIANCE) {
+    let batch = Batch::<f64>::new(arch, inputs);
+    // Inputs that are all tiny pass through the layers as factors, and only the last kernel squares them.
+    let between = if batch.features().norm_max() < SQUARED_RANGE.start { LEAST_UNSQUARED } else { LEAST_SQUARED };
+    if underflows_below(arch, inputs, Floors { between, last: LEAST_SQUARED }) {
         return Err(KernelError::OutOfRange("f64"));
     }
-    let batch = Batch::new(arch, inputs);
     let first_factor = if options.space == Space::Kernel { narrowed(batch.features()) } else { Mat::zeros(0, 0) };
     let sampler = || Sampler {
         arch,

@@ -31,11 +31,25 @@ pub fn check_underflow(arch: &Architecture, inputs: &Inputs) -> Result<(), Kerne
 
 /// Whether the last kernel of some input depends on a variance that is below `least_variance` and not 0.
 pub(crate) fn underflows(arch: &Architecture, inputs: &Inputs, least_variance: f64) -> bool {
+    let least = least_variance.sqrt();
+    underflows_below(arch, inputs, Floors { between: least, last: least })
+}
+
+/// The least standard deviations that are accurate.
+#[derive(Clone, Copy)]
+pub(crate) struct Floors {
+    /// In every kernel but the last.
+    pub between: f64,
+    pub last: f64,
+}
+
+/// Whether the last kernel of some input depends on a deviation that is below its floor and not 0.
+pub(crate) fn underflows_below(arch: &Architecture, inputs: &Inputs, floors: Floors) -> bool {
     extreme_inputs(inputs).into_iter().any(|input| {
         let batch = Batch::<f64>::select(arch, inputs, &[input]);
         let first: Vec<f64> = batch.features().row_iter().map(|row| norm(row.iter().copied())).collect();
-        let exact = last_deviations(arch, first.clone(), 0.0);
-        let flushed = last_deviations(arch, first, least_variance);
+        let exact = last_deviations(arch, first.clone(), Floors { between: 0.0, last: 0.0 });
+        let flushed = last_deviations(arch, first, floors);
         let largest = exact.iter().copied().fold(0.0, f64::max);
         exact.iter().zip(flushed).any(|(exact, flushed)| (exact - flushed).abs() > TOLERANCE * largest)
     })
@@ -65,16 +79,15 @@ fn extreme_inputs(inputs: &Inputs) -> Vec<usize> {
     chosen
 }
 
-/// From the deviations of kernel 1 to those of the last, with every variance below `least_variance` set to 0.
-fn last_deviations(arch: &Architecture, first: Vec<f64>, least_variance: f64) -> Vec<f64> {
-    let least = least_variance.sqrt();
-    let flush = |deviation: f64| if deviation < least { 0.0 } else { deviation };
+/// From the deviations of kernel 1 to those of the last, with every one below its floor set to 0.
+fn last_deviations(arch: &Architecture, first: Vec<f64>, floors: Floors) -> Vec<f64> {
+    let flush = |deviation: f64| if deviation < floors.between { 0.0 } else { deviation };
     let mut deviations: Vec<f64> = first.into_iter().map(flush).collect();
     for stage in &arch.stages()[1..] {
         let activated = stage.block().ops().iter().fold(deviations, |deviations, op| after_op(op, &deviations));
         deviations = after_weights(stage.block(), &activated).into_iter().map(flush).collect();
     }
-    deviations
+    deviations.into_iter().map(|deviation| if deviation < floors.last { 0.0 } else { deviation }).collect()
 }
 
 /// A pooling window's cells are taken to be fully correlated.

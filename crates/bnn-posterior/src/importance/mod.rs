@@ -20,6 +20,9 @@ use crate::{FinitePosterior, PosteriorError, Problem, SamplerOptions, heavy_tail
 const MOST_PARETO_K: f64 = 0.7;
 /// Fewer draws say too little of the weights' tail to stop on.
 const LEAST_DRAWS: usize = 1000;
+/// A small network is drawn as often as these multiply-adds pay for, however even its weights are. One network in a
+/// thousand may predict so differently that it carries much of the variance.
+const LEAST_WORK: f64 = 4e8;
 /// The cap on work in multiply-adds, and the fewest and most draws that it may come to.
 const CAP: (f64, f64, f64) = (3e11, 1e6, 1e7);
 /// Under a time limit, the draws are capped only so that their weights fit in memory.
@@ -96,7 +99,8 @@ fn weigh(
     let first_work = options.time_limit.map_or(f64::INFINITY, |limit| FIRST_WORK_PER_SECOND * limit.as_secs_f64());
     let affordable = (first_work.max(LEAST_FIRST_WORK) / proposal.work()) as usize;
     let mut count = affordable.clamp(FEWEST_FIRST_DRAWS, FIRST_DRAWS).max(log_weights.len());
-    let mut expected = most.min(LEAST_DRAWS);
+    let least = LEAST_DRAWS.max((LEAST_WORK / proposal.work()) as usize);
+    let mut expected = most.min(least);
     loop {
         let first = log_weights.len();
         extend(proposal, log_weights, (count, expected), monitor)?;
@@ -110,7 +114,7 @@ fn weigh(
             log_weights.iter().any(|log_weight| log_weight.is_finite()).then(|| smooth_if_faithful(log_weights));
         let ess = smoothed.as_ref().map_or(0.0, |smoothed| smoothed.ess);
         // Aim a little past the target, so that the last rounds are not many and small.
-        expected = ((1.05 * count as f64 * options.target_ess / ess) as usize).max(LEAST_DRAWS).min(most);
+        expected = ((1.05 * count as f64 * options.target_ess / ess) as usize).max(least).min(most);
         // These sizes do not depend on the clock, so a time limit that is never near changes nothing.
         let mut next = expected.min(3 * count);
         if let Some(limit) = options.time_limit {
@@ -123,7 +127,7 @@ fn weigh(
             }
         }
         let is_hopeless = smoothed.is_none() && *broken > count / 2;
-        if next <= count || count >= LEAST_DRAWS && (ess >= options.target_ess || is_hopeless) {
+        if next <= count || count >= least && (ess >= options.target_ess || is_hopeless) {
             return smoothed.ok_or(PosteriorError::Breakdown);
         }
         count = next;

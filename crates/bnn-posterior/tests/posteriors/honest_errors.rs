@@ -264,3 +264,24 @@ fn the_mean_field_error_covers_a_search_that_stops_short() {
     assert_covers(found.mean[(0, 0)], found.mean_std_error[(0, 0)], TRUTH);
     assert!(found.mean_std_error[(0, 0)] < 0.02 * TRUTH);
 }
+
+#[test]
+fn a_rare_network_that_predicts_the_opposite_counts_in_the_variance() {
+    const ANGLE: f64 = 0.004;
+    const NOISE_VAR: f64 = 0.01;
+    let layers = "{ type = 'dense', channels = 1 }, { type = 'sign' }, { type = 'dense', channels = 1 }";
+    let arch =
+        Architecture::from_toml(&format!("input = {{ channels = 2, shape = [] }}\nlayers = [{layers}]")).unwrap();
+    let x = inputs(&arch, &[1.0, 0.0]);
+    let x_test = inputs(&arch, &[ANGLE.cos(), ANGLE.sin()]);
+    let noise = Gaussian::new(NOISE_VAR).unwrap();
+    // Every draw has the same weight, and one in π / angle puts the test input on the other side of its unit.
+    let opposite = 2.0 * ANGLE / TAU;
+    let mean = 1.0 / (1.0 + NOISE_VAR);
+    let truth = NOISE_VAR * mean + 4.0 * opposite * (1.0 - opposite) * mean * mean;
+    for seed in 0..10 {
+        let problem = Problem::new(&arch, &x, &[1.0], &noise, &x_test).unwrap();
+        let found = importance(problem, options(seed, 300.0), &Silent).unwrap();
+        assert!((found.variance[0] - truth).abs() < 4.0 * found.variance_std_error[0], "{truth}: {found:?}");
+    }
+}
