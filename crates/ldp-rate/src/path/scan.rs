@@ -23,7 +23,7 @@ const MOST_COST_PER_ROW: f64 = 18.0;
 const OVERSPEND: f64 = 1.7;
 /// The last layer counts as relieved once it pays less than this share of what it pays alone.
 const RELIEVED: f64 = 0.75;
-/// Less relief will do on a path that costs no more than this many times the cheapest.
+/// Less relief will do on a path that costs no more than this many times as much as no relief.
 const NEARLY_AS_CHEAP: f64 = 1.03;
 /// A direction that makes the last layer pay this many times as much is the wrong one.
 const HARMED: f64 = 1.3;
@@ -157,7 +157,7 @@ impl Search<'_> {
             let is_spent =
                 path.as_ref().is_some_and(|path| lead.iter().all(|(at, _)| path.tilts[*at].cost < 0.6 * cost));
             let paid = path.as_ref().map_or(f64::INFINITY, |path| self.paid_by_last(path));
-            let is_start = |path: &Path| paid < RELIEVED * paid_alone || path.value < NEARLY_AS_CHEAP * cheapest;
+            let is_start = |path: &Path| paid < RELIEVED * paid_alone || path.value < NEARLY_AS_CHEAP * alone.value;
             starts.extend(path.filter(|path| path.is_complete() && is_start(path)).map(Path::without_samples));
             if too_far.is_finite() && short > 0.0 {
                 cost = 0.5 * (short + too_far);

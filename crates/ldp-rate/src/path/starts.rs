@@ -84,13 +84,19 @@ impl Search<'_> {
         // A scan costs about a third of a descent. Each layer's collapse is always tried.
         leads.truncate((3 * allowed).max(self.layers.len()));
         leads.splice(0..0, hints.leads.iter().cloned());
+        let alphas = self.alphas;
         let mut descents = 0;
         for start in self.scan(&leads, cheapest(paths))? {
-            let is_new = paths.iter().all(|path| !path.is_usable() || differ(&start, path, self.alphas));
-            let is_promising = start.value < PROMISING * cheapest(paths) && descents < allowed.max(FEWEST_DESCENTS);
-            if is_new && is_promising || start.value < cheapest(paths) {
+            let is_new = |paths: &[Path]| paths.iter().all(|path| !path.is_usable() || differ(&start, path, alphas));
+            let is_promising = start.value < PROMISING * cheapest(paths);
+            let may_descend = is_new(paths) && is_promising && descents < allowed.max(FEWEST_DESCENTS);
+            if may_descend || start.value < cheapest(paths) {
                 paths.extend(self.descend_from(&start.pushes())?);
                 descents += 1;
+            }
+            // A noisy descent can slip out of a shallow basin, and some are not paid for. The start is a path too.
+            if is_promising && is_new(paths) {
+                paths.push(start);
             }
         }
         Ok(())
