@@ -71,13 +71,17 @@ impl Search<'_> {
             let passes = if index == last && parameters > 10 { 8.0 } else { 1.0 };
             round_work += self.layers[index].samples as f64 * self.layers[index].work_per_sample() * passes;
         }
-        let most_steps = if 2.0 * round_work > WORK { 2 } else { 6 };
+        let is_small = 2.0 * round_work <= WORK;
+        let most_steps = if is_small { 6 } else { 2 };
         let most_rounds = (WORK * self.options.effort / round_work).clamp(2.0, 16.0) as usize;
 
         // This brings the proposals, the goal and the path up to the larger samples. It is not counted.
         self.goal.restart_near(&found.tilts[last].tilt);
         let Some(start) = self.on_fresh_samples(found)? else { return Ok(None) };
-        let path = self.descend(start, most_steps)?.without_samples();
+        let mut path = self.descend(start, most_steps)?.without_samples();
+        if last > 0 && is_small {
+            path = self.stretch(path, most_steps)?;
+        }
         let mut rounds: Vec<Round> = Vec::new();
         let mut beyond = 0.0;
         let mut missed_mode = None;

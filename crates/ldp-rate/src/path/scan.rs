@@ -28,6 +28,12 @@ const NEARLY_AS_CHEAP: f64 = 1.03;
 /// A direction that makes the last layer pay this many times as much is the wrong one.
 const HARMED: f64 = 1.3;
 const BISECTIONS: usize = 5;
+/// A layer's cost is multiplied by this at each step of a stretch, unless it pays less than this share of the path.
+const STRETCH: f64 = 2.0;
+const IDLE_SHARE: f64 = 1e-3;
+const MOST_STRETCHES: usize = 8;
+/// Paths whose values differ by less than this share are level.
+const LEVEL: f64 = 1.5e-3;
 /// The inputs that are tried one at a time. A kernel with up to twice as many rows has each row tried too.
 const MOST_PARTS: usize = 4;
 /// The samples of an earlier layer in a scan, which needs only rough values.
@@ -130,6 +136,35 @@ impl Search<'_> {
         self.layers.iter_mut().zip(samples).for_each(|(layer, samples)| layer.resample(samples));
         starts.sort_by(|a, b| a.value.total_cmp(&b.value));
         Ok(starts)
+    }
+
+    /// Pushes each earlier layer further along its own tilt for as long as the path gets cheaper.
+    ///
+    /// What a narrow layer saves the others can grow nearly as fast as its cost. A descent takes that valley for a
+    /// minimum, since it assumes the curvature of a Gaussian.
+    pub(super) fn stretch(&mut self, path: Path, most_steps: usize) -> Result<Path, RateError> {
+        let Some(mut best) = self.forward(&path.pushes(), false)?.filter(Path::is_complete) else { return Ok(path) };
+        let mut has_moved = false;
+        for index in 0..self.layers.len() - 1 {
+            let mut pushes = best.pushes();
+            if self.alphas[index] * pushes[index].1 < IDLE_SHARE * best.value {
+                continue;
+            }
+            for _ in 0..MOST_STRETCHES {
+                pushes[index].1 *= STRETCH;
+                let trial = self.forward(&pushes, false)?.filter(Path::is_complete);
+                let Some(trial) = trial.filter(|trial| trial.value < (1.0 + LEVEL) * best.value) else { break };
+                if trial.value < (1.0 - LEVEL) * best.value {
+                    best = trial;
+                    has_moved = true;
+                }
+            }
+        }
+        let start = if has_moved { self.forward(&best.pushes(), false)?.filter(Path::is_complete) } else { None };
+        match start {
+            Some(start) => Ok(self.descend(start, most_steps)?.without_samples()),
+            None => Ok(path),
+        }
     }
 
     fn alpha_of(&self, lead: &Lead) -> f64 {
