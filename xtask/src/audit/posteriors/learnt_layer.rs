@@ -1,7 +1,7 @@
 //! The mean-field prediction of one hidden stage whose channels have one or two weights, by quadrature over them.
 //!
 //! The data term is the maximum over a of aᵀy − ½aᵀ(K + V)a. So the learnt law of a channel is the prior tilted by
-//! exp(½aᵀGa), where a maximises the concave aᵀy − ½V‖a‖² − ln E exp(½aᵀGa), and the prediction is E[G]·a.
+//! exp(½aᵀGa), where a maximises the concave aᵀy − ½V‖a‖² − ln E exp(½aᵀGa), and the prediction is (E G)·a.
 
 use super::mean_field::{Question, Rule};
 use super::model::{dot, weighted};
@@ -20,7 +20,7 @@ struct Node {
 /// The objective at one a, which has a place for every row of the kernel and is 0 at those of test inputs.
 struct Point {
     value: f64,
-    /// E[G]·a.
+    /// (E G)·a.
     prediction: Vec<f64>,
     /// E G plus the covariance of G·a, row by row.
     curvature: Vec<f64>,
