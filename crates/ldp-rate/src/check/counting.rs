@@ -22,6 +22,8 @@ pub(crate) struct Count {
 impl Count {
     /// With fewer hits than this, the logarithm of a count is far from Gaussian.
     pub const FEWEST_HITS: usize = 10;
+    /// These give a probability to 8%.
+    pub const WANTED_HITS: usize = 150;
 
     pub fn share(&self) -> f64 {
         self.hits.len() as f64 / self.draws as f64

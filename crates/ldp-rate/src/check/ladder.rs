@@ -18,7 +18,6 @@ const FIRST_EXPONENT: f64 = 1.5;
 const RARE: f64 = 0.01;
 /// An event that is more common than this says nothing of a rate.
 const COMMON: f64 = 0.9;
-const WANTED_HITS: usize = 150;
 /// A width is not counted if fewer networks than this can be paid for.
 const FEWEST_DRAWS: f64 = 1000.0;
 /// The narrowest layer's channels: where the ladder would start above this, the Gaussian rate is tried first.
@@ -110,8 +109,9 @@ impl Evidence {
             }
         }
 
-        let count_at =
-            |width: usize| counter.count(&rung(counter.chain, width), WANTED_HITS, draws_at(width).max(FEWEST_DRAWS));
+        let count_at = |width: usize| {
+            counter.count(&rung(counter.chain, width), Count::WANTED_HITS, draws_at(width).max(FEWEST_DRAWS))
+        };
         let mut lowest = wanted;
         while lowest > 1 && draws_at(2 * lowest) < FEWEST_DRAWS {
             lowest /= 2;

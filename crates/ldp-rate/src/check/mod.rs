@@ -38,7 +38,7 @@ impl fmt::Display for CheckMethod {
 pub enum CheckOutcome {
     /// The two ways gave the same, to within their errors.
     Agreed,
-    /// The event is too rare to measure at any width, as the result says. That rules out only a much cheaper path.
+    /// The event is too rare to measure by counting, as the result says. That rules out only a much cheaper path.
     Consistent,
     /// The two ways differ.
     Disagreed,

@@ -74,6 +74,22 @@ impl Proposal {
         Self { basis: Mat::zeros(rank, 0), components: Vec::new() }
     }
 
+    /// An even mixture of centred Gaussians, one for each depth s. Along each of the orthonormal `directions` it has
+    /// the precision 1 + share·(eˢ − 1).
+    pub fn shrinking(rank: usize, directions: &[(f64, Vec<f64>)], depths: &[f64]) -> Self {
+        let size = directions.len();
+        if size == 0 {
+            return Self::prior(rank);
+        }
+        let component = |depth: &f64| {
+            let variance = |i: usize| (1.0 + directions[i].0 * depth.exp_m1()).recip();
+            let covariance = Mat::from_fn(size, size, |i, j| if i == j { variance(i) } else { 0.0 });
+            Component::new(1.0, vec![0.0; size], covariance.as_ref())
+        };
+        let basis = Mat::from_fn(rank, size, |i, j| directions[j].1[i]);
+        Self::normalised(basis, depths.iter().filter_map(component).collect())
+    }
+
     /// The proposals, each with this chance, as one.
     pub fn mixture(parts: &[(&Self, f64)], rank: usize) -> Self {
         let columns =

@@ -14,6 +14,12 @@ use crate::layer::Layer;
 const PROMISING: f64 = 2.5;
 /// However low the effort, this many of those descents are allowed.
 const FEWEST_DESCENTS: usize = 3;
+/// Two paths are distinct if they are further apart than this share of their cost. The earlier layers can take quite
+/// another way while the last one pays most of both, so they are also compared alone: by [`EARLIER_APART`] of their own
+/// cost, beyond the [`SEARCH_NOISE`] of the whole.
+const APART: f64 = 0.25;
+const EARLIER_APART: f64 = 0.5;
+const SEARCH_NOISE: f64 = 0.04;
 
 #[derive(Clone, Copy)]
 enum Variant {
@@ -234,6 +240,5 @@ fn differ(a: &Path, b: &Path, alphas: &[f64]) -> bool {
     };
     let cost = |layers: usize| a.tilts.iter().zip(alphas).take(layers).map(|(it, alpha)| alpha * it.cost).sum::<f64>();
     let (all, earlier) = (alphas.len(), alphas.len() - 1);
-    // The earlier layers can take quite another way while the last one pays most of both paths.
-    apart(all) > 0.25 * cost(all) || apart(earlier) > 0.5 * cost(earlier) + 0.04 * cost(all)
+    apart(all) > APART * cost(all) || apart(earlier) > EARLIER_APART * cost(earlier) + SEARCH_NOISE * cost(all)
 }

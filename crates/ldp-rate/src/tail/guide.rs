@@ -3,6 +3,7 @@
 use cnn_arch::linalg;
 use faer::{Mat, MatRef};
 
+use super::valley::Collapse;
 use crate::law::{Law, Proposal, Tilted, dominant_eigen};
 use crate::layer::{Attempt, Layer};
 use crate::path::Path;
@@ -11,6 +12,14 @@ use crate::{RateError, RateOptions, Stop};
 
 /// The terms kept of a tilt that is too large to apply whole.
 const COMPRESSED_RANK: usize = 48;
+/// The directions of ξ that measure an input kernel's scale, and those that a collapse is followed in.
+const GAUGE_DIRECTIONS: usize = 12;
+const MOST_COLLAPSING_DIRECTIONS: usize = 96;
+/// A direction of ξ shrinks if it loses this share of its variance. Below [`SMALLEST_VARIANCE`], what is left is noise.
+const LEAST_SHRINKAGE: f64 = 0.1;
+const SMALLEST_VARIANCE: f64 = 0.01;
+/// A tilt of both signs is a collapse if it leaves tr(T G) less than this share of its standard deviation.
+const NARROWED: f64 = 0.8;
 
 /// tr(T G) for a map s. It only steers the sampler, so before the last layer an approximation does no harm.
 pub(super) enum Steering {
@@ -61,6 +70,8 @@ pub(super) struct LayerGuide {
     /// The mean and the variance of tr(T G) on the path.
     pub mean: f64,
     pub variance: f64,
+    /// If the tilt shrinks the kernel, or a part of it.
+    pub collapse: Option<Collapse>,
     /// Rows Y with tr(Y K Yᵀ) = 1 on the path, in the directions that the tilt acts on.
     gauge: Mat<f64>,
     /// How tr(T G) grows with the scale of the input kernel.
@@ -75,17 +86,22 @@ impl LayerGuide {
     }
 
     fn new(layer: &mut Layer, on_path: &Tilted, is_last: bool) -> Option<Self> {
+        let mut prior_deviation = 0.0;
         let mut approach = |law: &mut dyn Law| {
             let line = law.along(on_path.tilt.as_ref())?;
             let (strength, stop) = line.within_reach((1.0, Stop::Converged));
+            prior_deviation = strength * line.moments(0.0)?.variance.sqrt();
             let tilted = law.tilted_along(&line, on_path.tilt.as_ref(), strength)?;
             Some(Attempt { value: tilted.cost, tilted, stop })
         };
         let tilted = layer.solve(&mut approach)?.tilted;
         let readout = layer.readout.clone();
         let law = layer.law_mut();
-        let (steering, terms) =
-            (Steering::new(&readout, law, &tilted, !is_last), dominant_eigen(&law.excess(&tilted), 12));
+        let steering = Steering::new(&readout, law, &tilted, !is_last);
+        let excess = law.excess(&tilted);
+        let terms = dominant_eigen(&excess, GAUGE_DIRECTIONS);
+        let mean = linalg::inner(tilted.tilt.as_ref(), on_path.mean.as_ref());
+        let collapses = mean < 0.0 || tilted.variance().sqrt() < NARROWED * prior_deviation;
         layer.refit(&tilted);
         let total: f64 = terms.iter().map(|term| term.0.abs()).sum::<f64>().max(f64::MIN_POSITIVE);
         let gauge =
@@ -94,12 +110,22 @@ impl LayerGuide {
             steering,
             proposal: layer.proposal.clone(),
             whitener: layer.frame().inverse.clone(),
-            mean: linalg::inner(tilted.tilt.as_ref(), on_path.mean.as_ref()),
+            mean,
             variance: tilted.variance(),
+            collapse: collapses.then(|| Collapse { prior_deviation, directions: shrinking_directions(&excess) }),
             gauge: linalg::product(gauge.as_ref(), layer.frame().inverse.as_ref()),
             exponent: if readout.is_bounded() { 0.3 } else { 1.0 },
         })
     }
+}
+
+/// The directions in which E ξξᵀ − I is notably negative, each with its added precision as a share of the largest.
+fn shrinking_directions(excess: &Mat<f64>) -> Vec<(f64, Vec<f64>)> {
+    let added_precision = |change: f64| (1.0 + change).max(SMALLEST_VARIANCE).recip() - 1.0;
+    let mut directions = dominant_eigen(excess, MOST_COLLAPSING_DIRECTIONS);
+    directions.retain(|(change, _)| *change < -LEAST_SHRINKAGE);
+    let largest = directions.first().map_or(1.0, |(change, _)| added_precision(*change));
+    directions.into_iter().map(|(change, direction)| (added_precision(change) / largest, direction)).collect()
 }
 
 /// One guide for each hidden layer. `None` if the path's numbers are too extreme to sample near.

@@ -6,8 +6,12 @@ mod pool;
 mod probability;
 mod problem;
 mod restriction;
+mod route;
+mod rungs;
 mod saddlepoint;
 mod sampler;
+mod stage;
+mod valley;
 mod width;
 mod width_curve;
 
@@ -122,7 +126,7 @@ pub fn tail_by_width(
     let mut at_width = |&width: &usize| {
         let channels = chain.channels_at(width as u64);
         let mut found = problem.probability(&mut chain, &channels, budget)?;
-        let check = problem.check_probability(&chain, &channels, &mut found)?;
+        let check = problem.check_and_improve(&chain, &channels, &mut found)?;
         let rate = problem.solution.rate.clone();
         let doubts = rate.doubts.iter().cloned().chain(found.doubt).chain(check.as_ref().and_then(Check::doubt));
         Ok(Tail {

@@ -10,9 +10,18 @@ use cnn_arch::{Real, Tape};
 use faer::{Mat, MatRef};
 use rand::RngExt;
 
-use crate::law::{Proposal, normal_matrix};
-use crate::readout::Readout;
+use super::stage::Stage;
+use crate::law::normal_matrix;
+use crate::legendre::dot;
 use crate::scalar_cumulant::normalise;
+
+/// The search for a strength takes Newton's steps, which grow it by at most [`GROWTH`]. After [`NEWTON_STEPS`] without
+/// passing the goal it grows by that much each time: a collapsing mean falls as 1/strength, and Newton only doubles.
+const GROWTH: f64 = 4.0;
+const NEWTON_STEPS: usize = 4;
+const MOST_STEPS: usize = 40;
+/// A strength will do once the square of its miss is this share of the picks' variance.
+const NEAR_ENOUGH: f64 = 0.05;
 
 /// Candidates for every channel of one layer, pool after pool.
 pub(super) struct Pools {
@@ -25,14 +34,11 @@ pub(super) struct Pools {
 impl Pools {
     /// Candidates z = Φθ. The proposal steers θ in the directions that move `projector`·z, and leaves it alone
     /// across them.
-    pub fn draw(
-        (readout, proposal, projector): (&Readout, &Proposal, &Mat<f64>),
-        features: MatRef<f64>,
-        (channels, size): (usize, usize),
-        rng: &mut Stream,
-        tape: &mut Tape<f64>,
-    ) -> Self {
-        let (count, steered) = (channels * size, projector.nrows());
+    pub fn draw(stage: &Stage, features: MatRef<f64>, rng: &mut Stream, tape: &mut Tape<f64>) -> Self {
+        let Stage { readout, proposal, projector, .. } = stage;
+        let size = stage.pool_size;
+        let count = stage.channels * size;
+        let steered = projector.nrows();
         let mut weights = normal_matrix(rng, count, features.ncols());
         let (mut change, mut log_ratios) = proposal.draw_coordinates(rng, count);
         let mut directions = linalg::product(projector.as_ref(), features);
@@ -79,6 +85,23 @@ impl Pools {
         chances
     }
 
+    pub fn untilted_chances(&self) -> Vec<f64> {
+        self.chances(&self.log_ratios, 0.0)
+    }
+
+    /// The expected mean of the picks' `values`.
+    pub fn mean(&self, chances: &[f64], values: &[f64]) -> f64 {
+        dot(chances, values) / self.channels() as f64
+    }
+
+    /// The standard deviation of the `values` under the prior, as all the candidates together estimate it.
+    pub fn prior_deviation(&self, values: &[f64]) -> f64 {
+        let mut weights = self.log_ratios.clone();
+        normalise(&mut weights);
+        let mean = dot(&weights, values);
+        weights.iter().zip(values).map(|(weight, value)| weight * (value - mean).powi(2)).sum::<f64>().sqrt()
+    }
+
     /// One candidate from each pool.
     pub fn pick(&self, chances: &[f64], rng: &mut Stream) -> Vec<usize> {
         chances
@@ -105,25 +128,40 @@ impl Pools {
         weights.len() as f64 / crate::scalar_cumulant::effective_count(&weights) - 1.0
     }
 
+    /// The variance of the sum of the picks' `values`.
+    fn variance_of_sum(&self, chances: &[f64], values: &[f64]) -> f64 {
+        let of_pool = |(chances, values): (&[f64], &[f64])| {
+            let mean = dot(chances, values);
+            chances.iter().zip(values).map(|(chance, value)| chance * (value - mean).powi(2)).sum::<f64>()
+        };
+        chances.chunks_exact(self.size).zip(values.chunks_exact(self.size)).map(of_pool).sum()
+    }
+
     /// The strength at which the picks' values average `goal`, or 0 if they already exceed it.
     pub fn strength_for(&self, values: &[f64], goal: f64, guess: f64) -> f64 {
-        let (mut low, mut high, mut strength) = (0.0, f64::INFINITY, guess);
-        for _ in 0..12 {
-            let (mut shortfall, mut variance) = (goal * self.channels() as f64, 0.0);
-            for (chances, values) in
-                self.chances(values, strength).chunks_exact(self.size).zip(values.chunks_exact(self.size))
-            {
-                let mean = crate::legendre::dot(chances, values);
-                shortfall -= mean;
-                variance +=
-                    chances.iter().zip(values).map(|(chance, value)| chance * (value - mean).powi(2)).sum::<f64>();
-            }
-            if shortfall * shortfall <= 0.05 * variance || (strength == 0.0 && shortfall < 0.0) || variance == 0.0 {
+        let channels = self.channels() as f64;
+        let largest = |pool: &[f64]| pool.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        let is_reachable = values.chunks_exact(self.size).map(largest).sum::<f64>() >= goal * channels;
+        let mut too_weak = 0.0;
+        let mut too_strong = f64::INFINITY;
+        let mut strength = guess;
+        for step in 0..if is_reachable { MOST_STEPS } else { NEWTON_STEPS } {
+            let chances = self.chances(values, strength);
+            let shortfall = channels * (goal - self.mean(&chances, values));
+            let variance = self.variance_of_sum(&chances, values);
+            let is_exceeded_untilted = strength == 0.0 && shortfall < 0.0;
+            if shortfall * shortfall <= NEAR_ENOUGH * variance || is_exceeded_untilted || variance == 0.0 {
                 break;
             }
-            *if shortfall > 0.0 { &mut low } else { &mut high } = strength;
-            let next = (strength + shortfall / variance).clamp(0.0, 4.0 * strength.max(guess));
-            strength = if (low < next || next == 0.0 && low == 0.0) && next < high { next } else { 0.5 * (low + high) };
+            *if shortfall > 0.0 { &mut too_weak } else { &mut too_strong } = strength;
+            let furthest = GROWTH * strength.max(guess);
+            let newton = (strength + shortfall / variance).clamp(0.0, furthest);
+            let is_bracketed = (too_weak < newton || newton == 0.0 && too_weak == 0.0) && newton < too_strong;
+            strength = match () {
+                () if step >= NEWTON_STEPS && too_strong.is_infinite() => furthest,
+                () if is_bracketed => newton,
+                () => too_weak.midpoint(too_strong),
+            };
         }
         if strength.is_finite() { strength } else { guess }
     }

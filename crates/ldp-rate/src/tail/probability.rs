@@ -4,8 +4,10 @@ use super::TailMethod;
 use super::guide::guides;
 use super::narrowing::{self, WIDEST};
 use super::problem::Problem;
+use super::route::Route;
 use super::saddlepoint::Saddlepoint;
-use super::sampler::Sampler;
+use super::sampler::{Sampled, Sampler};
+use super::valley;
 use crate::chain::{Chain, narrowest};
 use crate::check::{Count, channels_text};
 use crate::reach::has_steps;
@@ -19,6 +21,12 @@ const FEWEST_EFFECTIVE: f64 = 40.0;
 const MOST_CHANNELS: usize = 1 << 17;
 /// A path that is this many nats dearer than the cheapest is not followed.
 const NEGLIGIBLE_NATS: f64 = 10.0;
+/// The share of networks that follow no path, for an event whose exponent is below [`COMMON_NATS`] and for a rarer one.
+const COMMON_NATS: f64 = 8.0;
+const COMMON_UNTILTED_SHARE: f64 = 0.1;
+const RARE_UNTILTED_SHARE: f64 = 0.01;
+/// A long valley holds most of the probability, so a sweep that finds less than this share of it has failed.
+const LEAST_SWEPT_SHARE: f64 = 0.25;
 /// A network is not drawn whole if a stand-in with the same narrow layers has this many times fewer channels.
 const WORTHWHILE_SAVING: usize = 8;
 
@@ -64,9 +72,23 @@ impl Probability {
     }
 }
 
+fn sampling_doubt(found: &Sampled, is_valley_long: bool, channels: &[usize]) -> Option<String> {
+    let problem = if found.effective < FEWEST_EFFECTIVE {
+        let Sampled { effective, draws, .. } = found;
+        format!(
+            "only {effective:.0} of {draws} drawn networks were effective, so the probability and its error are unreliable"
+        )
+    } else if is_valley_long && found.swept_share < LEAST_SWEPT_SHARE {
+        "several layers can share a collapse in many ways, and few of those were drawn, so the probability may be too low".into()
+    } else {
+        return None;
+    };
+    Some(format!("at {} {problem}; raise the effort, or choose a threshold nearer the limit", channels_text(channels)))
+}
+
 impl Problem<'_> {
-    /// The paths to follow at these channels, each with its chance, and the chance of following none.
-    fn choose_paths(&mut self, chain: &Chain, channels: &[usize]) -> Result<(Vec<usize>, Vec<f64>), RateError> {
+    /// The paths to follow at these channels, each with its chance.
+    fn choose_paths(&mut self, chain: &Chain, channels: &[usize]) -> Result<Vec<(usize, f64)>, RateError> {
         let exponents = self.exponent.as_ref().map_or(Vec::new(), |exponent| exponent.by_path(channels));
         let cheapest = exponents.iter().copied().fold(f64::INFINITY, f64::min);
         let mut chosen = Vec::new();
@@ -78,16 +100,10 @@ impl Problem<'_> {
             chosen.extend(made.is_some().then_some(index));
         }
         // Half the exponent, because a dearer path may have the larger factor before it.
-        let mut shares: Vec<f64> = chosen.iter().map(|&index| (0.5 * (cheapest - exponents[index])).exp()).collect();
-        let untilted = match () {
-            () if chosen.is_empty() => 1.0,
-            () if cheapest < 8.0 => 0.1,
-            () => 0.01,
-        };
-        let total: f64 = shares.iter().sum();
-        shares.iter_mut().for_each(|share| *share *= (1.0 - untilted) / total);
-        shares.push(untilted);
-        Ok((chosen, shares))
+        let weight = |index: usize| (0.5 * (cheapest - exponents[index])).exp();
+        let total: f64 = chosen.iter().copied().map(weight).sum();
+        let untilted = if cheapest < COMMON_NATS { COMMON_UNTILTED_SHARE } else { RARE_UNTILTED_SHARE };
+        Ok(chosen.into_iter().map(|index| (index, (1.0 - untilted) * weight(index) / total)).collect())
     }
 
     /// `None` if the network is too wide for the budget.
@@ -101,11 +117,13 @@ impl Problem<'_> {
         if channels.iter().any(|&count| count > MOST_CHANNELS) {
             return Ok(None);
         }
-        let (chosen, shares) = self.choose_paths(chain, channels)?;
+        let chosen = self.choose_paths(chain, channels)?;
         self.runs += 1;
-        let paths: Vec<_> = chosen.iter().filter_map(|&index| self.guides[index].as_deref()).collect();
-        let method = if paths.is_empty() { TailMethod::Simulation } else { TailMethod::ImportanceSampling };
-        let mut sampler = Sampler::new(&chain.layers, channels, paths, shares, self.event);
+        let paths = chosen.iter().filter_map(|&(index, share)| Some((self.guides[index].as_deref()?, share)));
+        let routes: Vec<Route> = paths.flat_map(|(guides, share)| Route::of_path(guides, share, channels)).collect();
+        let is_valley_long = routes.first().is_some_and(|route| valley::is_long(route.guides));
+        let method = if routes.is_empty() { TailMethod::Simulation } else { TailMethod::ImportanceSampling };
+        let mut sampler = Sampler::new(&chain.layers, channels, routes, self.event);
         // A large network may take up to four times the work before it counts as too wide.
         let is_affordable = |sampler: &Sampler| {
             is_narrow && channels.iter().all(|&count| count <= 2 * WIDEST)
@@ -114,29 +132,20 @@ impl Problem<'_> {
         if !is_affordable(&sampler) {
             return Ok(None);
         }
-        sampler.tune(chain.options.seed, channels[0]);
+        sampler.tune(chain.options.seed);
         if !is_affordable(&sampler) {
             return Ok(None);
         }
         let draws = budget.work / sampler.work_per_draw();
         let draws = draws.max((3.0 * draws).min(1500.0)).clamp(FEWEST_DRAWS, MOST_DRAWS);
         let found = sampler.run(chain.options.seed, self.runs, budget.precision, draws as usize, chain.monitor)?;
-        let doubt = (found.effective < FEWEST_EFFECTIVE).then(|| {
-            format!(
-                "at {} only {:.0} of {} drawn networks were effective, so the probability and its error are \
-                 unreliable; raise the effort, or choose a threshold nearer the limit",
-                channels_text(channels),
-                found.effective,
-                found.draws
-            )
-        });
         Ok(Some(Probability {
             log_probability: found.log_probability,
             std_error: found.std_error,
             method,
             draws: found.draws,
             effective: found.effective,
-            doubt,
+            doubt: sampling_doubt(&found, is_valley_long, channels),
         }))
     }
 
@@ -219,9 +228,15 @@ impl Problem<'_> {
             None => doubt = doubt.or(Some("only the narrowest networks could be drawn; raise the effort".into())),
         }
         let at = exponent.at(channels);
+        let cheapest_guides = self.guides.first().and_then(Option::as_deref).unwrap_or_default();
+        let unmodelled = (2.0 * self.sawtooth(chain, &stand_in)).hypot(valley::extrapolation_error(
+            cheapest_guides,
+            &stand_in,
+            channels,
+        ));
         Ok(Probability {
             log_probability: form.log_probability(at),
-            std_error: form.std_error(at, exponent.relative_error).hypot(2.0 * self.sawtooth(chain, &stand_in)),
+            std_error: form.std_error(at, exponent.relative_error).hypot(unmodelled),
             method: TailMethod::Extrapolated,
             doubt,
             ..measured

@@ -14,7 +14,10 @@ use crate::{BuiltinStatistic, Check, CheckMethod, CheckOutcome, Event, RateError
 const MOST_PATHS: usize = 8;
 /// For importance sampling that is only compared with a count.
 const CHECK_BUDGET: Budget = Budget { precision: 0.06, work: 1e10 };
-const WANTED_HITS: usize = 150;
+/// An estimate whose ln P has a larger error than this gives way to a count that does better. That count may be
+/// [`LONGER`] times as long as a check's.
+const ROUGH_ESTIMATE: f64 = 0.06;
+const LONGER: usize = 10;
 /// A probability is counted at its own width if this many hits are expected.
 const EXPECTED_HITS: f64 = 40.0;
 /// The narrowest layer of a network that is counted only because the real one is too wide.
@@ -35,6 +38,8 @@ pub(crate) struct Problem<'a> {
     pub(super) runs: u64,
     /// The widest network at which the check of the rate could count the event.
     rarest_count: Option<Count>,
+    /// The sampler's estimate at that width, once it has been needed.
+    sampled_at_count: Option<Probability>,
     /// What a second search started from, and what it found. Empty if none was needed.
     pub hints: Hints,
 }
@@ -73,11 +78,12 @@ impl<'a> Problem<'a> {
     pub fn checked(chain: &mut Chain, event: Event<'a>, solution: Solution) -> Result<Self, RateError> {
         let mut problem = Self {
             event,
-            solution: solution.clone(),
+            solution: Solution::without_search(chain.at_limit()),
             exponent: None,
             guides: Vec::new(),
             runs: if event.side == Side::Above { 0 } else { 1 << 20 },
             rarest_count: None,
+            sampled_at_count: None,
             hints: Hints::default(),
         };
         problem.adopt(chain, solution);
@@ -138,7 +144,8 @@ impl<'a> Problem<'a> {
     /// Then the paths must account for the count, and the sampler that follows them must show the rate further out.
     fn check_through_sampler(&mut self, chain: &Chain) -> Result<Option<Check>, RateError> {
         let (Some(count), Some(claim)) = (self.rarest_count.clone(), self.exponent.clone()) else { return Ok(None) };
-        let Some(sampled) = self.sample(chain, &count.channels, CHECK_BUDGET)? else { return Ok(None) };
+        self.sampled_at_count = self.sample(chain, &count.channels, CHECK_BUDGET)?;
+        let Some(sampled) = self.sampled_at_count.clone() else { return Ok(None) };
         let at_count = compare(&count, &sampled);
         if !at_count.passed() || !sampled.is_reliable() {
             return Ok(None);
@@ -158,78 +165,95 @@ impl<'a> Problem<'a> {
         Ok(Some(decay_check([narrow, wide], &claim, &source)))
     }
 
+    /// The event's count at these channels, if it is common enough there.
+    fn own_count(&self, chain: &Chain, channels: &[usize], found: &Probability) -> Result<Option<Count>, RateError> {
+        let counter = Counter { chain, event: self.event };
+        let draws = counter.affordable_draws(channels);
+        let may_be_as_common_as = if found.is_reliable() { found.log_probability.exp() } else { 1.0 };
+        if self.solution.rate.value.is_infinite() || draws * may_be_as_common_as < EXPECTED_HITS {
+            return Ok(None);
+        }
+        Ok(Some(counter.count(channels, Count::WANTED_HITS, draws)?).filter(Count::is_measured))
+    }
+
+    /// Holds the sampler to a count of a narrower network. `None` if the event is too rare even there, when the rate's
+    /// own check is all that can be had.
+    fn check_narrower(&mut self, chain: &Chain, channels: &[usize]) -> Result<Option<Check>, RateError> {
+        if self.solution.rate.value.is_infinite() {
+            return Ok(None);
+        }
+        let count = match self.rarest_count.clone() {
+            Some(count) => count,
+            None => {
+                let counter = Counter { chain, event: self.event };
+                let stand_in = narrowed(channels, &vec![0.0; channels.len()], NARROW);
+                let draws = counter.affordable_draws(&stand_in).max(4.0 * EXPECTED_HITS);
+                if self.exponent.as_ref().is_some_and(|exponent| exponent.at(&stand_in) > draws.ln()) {
+                    return Ok(None);
+                }
+                counter.count(&stand_in, Count::WANTED_HITS, draws)?
+            }
+        };
+        let sampled = match self.sampled_at_count.clone() {
+            Some(sampled) => Some(sampled),
+            None => self.sample(chain, &count.channels, CHECK_BUDGET)?,
+        };
+        Ok(sampled.map(|sampled| compare(&count, &sampled)))
+    }
+
     /// Holds a probability to a count: at its own `channels` if the event is common enough there, else at a narrower
-    /// network. A count that is the better estimate takes its place.
+    /// network.
     pub(super) fn check_probability(
+        &mut self,
+        chain: &Chain,
+        channels: &[usize],
+        found: &Probability,
+    ) -> Result<Option<Check>, RateError> {
+        match self.own_count(chain, channels, found)? {
+            Some(count) => Ok(Some(compare(&count, found))),
+            None => self.check_narrower(chain, channels),
+        }
+    }
+
+    /// The same, but where the sampler did badly on an event that can be counted, a longer count takes its place.
+    pub(super) fn check_and_improve(
         &mut self,
         chain: &Chain,
         channels: &[usize],
         found: &mut Probability,
     ) -> Result<Option<Check>, RateError> {
-        if self.solution.rate.value.is_infinite() {
-            return Ok(None);
+        let Some(mut count) = self.own_count(chain, channels, found)? else {
+            return self.check_narrower(chain, channels);
+        };
+        if found.std_error <= ROUGH_ESTIMATE {
+            return Ok(Some(compare(&count, found)));
         }
         let counter = Counter { chain, event: self.event };
-        let draws = counter.affordable_draws(channels);
-        if draws * found.log_probability.exp() >= EXPECTED_HITS || !found.is_reliable() && draws >= EXPECTED_HITS {
-            let mut count = counter.count(channels, WANTED_HITS, draws)?;
-            if count.is_measured() {
-                if found.std_error > CHECK_BUDGET.precision {
-                    return self.replace_by_count(&counter, &mut count, found).map(Some);
-                }
-                return Ok(Some(compare(&count, found)));
-            }
-        }
-        let count = match self.rarest_count.clone() {
-            Some(count) => count,
-            None => {
-                let stand_in = narrowed(channels, &vec![0.0; channels.len()], NARROW);
-                let draws = counter.affordable_draws(&stand_in).max(4.0 * EXPECTED_HITS);
-                if self.exponent.as_ref().is_some_and(|exponent| exponent.at(&stand_in) > draws.ln()) {
-                    // The rate's own check is all that can be had.
-                    return Ok(None);
-                }
-                counter.count(&stand_in, WANTED_HITS, draws)?
-            }
-        };
-        if !count.is_measured() {
-            return Ok(None);
-        }
-        Ok(self.sample(chain, &count.channels, CHECK_BUDGET)?.map(|sampled| compare(&count, &sampled)))
-    }
-
-    /// The sampler did badly on an event that can be counted. Its rough answer is then the check of a longer count.
-    fn replace_by_count(
-        &self,
-        counter: &Counter,
-        count: &mut Count,
-        found: &mut Probability,
-    ) -> Result<Check, RateError> {
-        const LONGER: f64 = 10.0;
-        let draws = LONGER * counter.affordable_draws(&count.channels);
-        counter.extend(count, LONGER as usize * WANTED_HITS, draws)?;
-        let check = compare(count, found);
-        let counted = Probability::counted(count);
+        counter.extend(&mut count, LONGER * Count::WANTED_HITS, LONGER as f64 * counter.affordable_draws(channels))?;
+        let check = compare(&count, found);
+        let counted = Probability::counted(&count);
         if counted.is_reliable() && (counted.std_error < found.std_error || !found.is_reliable()) {
             *found = counted;
         }
-        Ok(check)
+        Ok(Some(check))
     }
 }
 
 /// A count, against the sampler's estimate for the same network.
 fn compare(count: &Count, sampled: &Probability) -> Check {
-    let noise = count.std_error().hypot(sampled.std_error);
-    let agrees = (count.share().ln() - sampled.log_probability).abs() <= AGREEMENT * noise;
-    let outcome = match CheckOutcome::of_agreement(agrees) {
-        CheckOutcome::Agreed if noise > ROUGHEST_COMPARISON => CheckOutcome::Inconclusive,
-        outcome => outcome,
-    };
     let expected = count.draws as f64 * sampled.log_probability.exp();
-    let summary = format!(
-        "{} reach it, and the sampler expects {expected:.0} ± {:.0}",
-        count.text(),
-        (expected * noise).min(count.draws as f64)
-    );
+    let (outcome, spread) = if count.is_measured() {
+        let noise = count.std_error().hypot(sampled.std_error);
+        let agrees = (count.share().ln() - sampled.log_probability).abs() <= AGREEMENT * noise;
+        let is_too_rough = agrees && noise > ROUGHEST_COMPARISON;
+        (if is_too_rough { CheckOutcome::Inconclusive } else { CheckOutcome::of_agreement(agrees) }, expected * noise)
+    } else {
+        // So few hits are a Poisson count, whose square root has a standard deviation of a half.
+        let noise = 0.5 * f64::hypot(1.0, expected.sqrt() * sampled.std_error.min(1.0));
+        let agrees = ((count.hits.len() as f64).sqrt() - expected.sqrt()).abs() <= AGREEMENT * noise;
+        (if agrees { CheckOutcome::Consistent } else { CheckOutcome::Disagreed }, 2.0 * noise * expected.sqrt())
+    };
+    let spread = spread.min(count.draws as f64);
+    let summary = format!("{} reach it, and the sampler expects {expected:.0} ± {spread:.0}", count.text());
     Check::new(CheckMethod::Counting, outcome, summary)
 }

@@ -201,10 +201,10 @@ pub fn width(
     for (side, name) in request.sides.iter_mut().zip(["above", "below"]) {
         let mut own = side.problem.solution.rate.doubts.clone();
         own.extend(side.basis(&chain.channels_at((width - 1).max(1))).and_then(|(_, below)| below.doubt));
-        if let Some((channels, mut found)) = side.basis(&chain.channels_at(width)) {
+        if let Some((channels, found)) = side.basis(&chain.channels_at(width)) {
             method = method.max(found.method);
             own.extend(found.doubt.clone());
-            let check = side.problem.check_probability(&chain, &channels, &mut found)?;
+            let check = side.problem.check_probability(&chain, &channels, &found)?;
             own.extend(check.as_ref().and_then(Check::doubt));
             checks.extend(check);
         }

@@ -4,7 +4,7 @@ use cnn_arch::Silent;
 use gp_kernel::Mat;
 use ldp_rate::{BuiltinStatistic, CheckOutcome, Event, Side, last_kernel_rate, learnt_kernels, tail};
 
-use crate::support::{network, quick};
+use crate::support::{dense, inputs, limit, log_chi_square_tail, network, quick};
 
 /// For sines of variance 9 in layers of 16 and 64 channels, on an input of 1: the rate of a last kernel of 1, by
 /// dynamic programming over scalar kernels, and log₁₀ P of at most 1, by convolving the channels' law.
@@ -63,4 +63,70 @@ fn channels_far_out_in_the_prior_are_found_or_owned_up_to() {
     let y = Mat::from_fn(3, 1, |row, _| [-0.13, -0.27, 0.73][row]);
     let found = learnt_kernels(&arch, &x, y.as_ref(), 0.01, quick(0), &Silent).unwrap();
     assert!(!found.doubts.is_empty() || (found.value - LEAST_COST).abs() < 4.0 * found.std_error + 0.005, "{found:?}");
+}
+
+/// log₁₀ of the chance that the variance of a linear network falls to `ratio` times its limit. That ratio is a product
+/// of χ²_C / C, so its logarithm's density is a convolution.
+fn log10_linear_lower_tail(widths: &[usize], ratio: f64) -> f64 {
+    const STEP: f64 = 0.02;
+    const LARGEST_LOG: f64 = 4.0;
+    let lowest = ratio.ln() - LARGEST_LOG * widths.len() as f64;
+    let grid: Vec<f64> = (0..((LARGEST_LOG - lowest) / STEP) as usize).map(|k| lowest + STEP * k as f64).collect();
+    let density = |width: usize, u: f64| {
+        let shape = 0.5 * width as f64;
+        (shape * (shape.ln() + u - u.exp()) - libm::lgamma(shape)).exp()
+    };
+    // The chance that the layers so far bring the logarithm to each point of the grid or below.
+    let first_tail = |&u: &f64| log_chi_square_tail(widths[0] as f64, widths[0] as f64 * u.exp(), Side::Below).exp();
+    let mut below: Vec<f64> = grid.iter().map(first_tail).collect();
+    for &width in &widths[1..] {
+        let convolved =
+            |&u: &f64| grid.iter().zip(&below).map(|(v, chance)| STEP * chance * density(width, u - v)).sum();
+        below = grid.iter().map(convolved).collect();
+    }
+    below[((ratio.ln() - lowest) / STEP).round() as usize].log10()
+}
+
+#[test]
+fn layers_that_share_a_collapse_in_any_proportion_all_count() {
+    for (widths, ratio) in [(&[4, 4][..], 1e-12), (&[2, 2, 2], 1e-12), (&[4, 5], 1e-10), (&[3, 3, 50], 1e-10)] {
+        let arch = dense(2, widths, "identity");
+        let x = inputs(&arch, 1);
+        let event = Event::new(&BuiltinStatistic::Trace, Side::Below, ratio * limit(&arch, &x)[(0, 0)]);
+        let found = tail(&arch, &x, event, quick(0), &Silent).unwrap();
+        let miss = found.log10_probability - log10_linear_lower_tail(widths, ratio);
+        assert!(found.doubts.is_empty() && found.log10_std_error < 0.03, "{found:?}");
+        assert!(miss.abs() < 4.0 * found.log10_std_error, "{widths:?}: {miss} off in {found:?}");
+    }
+}
+
+#[test]
+fn a_cosine_layer_shares_a_collapse_with_the_next() {
+    // By dynamic programming over scalar kernels, and a sampler that it guides.
+    const LOG10_TRUTH: f64 = -15.176;
+    const TRUTH_ERROR: f64 = 0.011;
+    let stages = [
+        (8, 25.0, "cos"),
+        (64, 2.0, "cos"),
+        (8, 25.0, "cos"),
+        (8, 2.0, "leaky_relu"),
+        (8, 4.0, "cos"),
+        (8, 25.0, "cos"),
+        (2, 0.5, "cos"),
+        (8, 25.0, "cos"),
+        (8, 25.0, "tanh"),
+        (100, 25.0, "cos"),
+    ];
+    let hidden = stages.map(|(channels, variance, activation)| {
+        format!("{{type='dense', channels={channels}, weight_var={variance}}}, {{type='{activation}'}},")
+    });
+    let layers = hidden.concat() + "{type='dense', channels=1, weight_var=9}";
+    let (arch, x) = network("channels=3, shape=[]", &layers, &[0.380624, -1.209199, -0.382380]);
+    let found =
+        tail(&arch, &x, Event::new(&BuiltinStatistic::Trace, Side::Above, 8.848656), quick(0), &Silent).unwrap();
+    assert!(
+        (found.log10_probability - LOG10_TRUTH).abs() < 4.0 * found.log10_std_error.hypot(TRUTH_ERROR),
+        "{found:?}"
+    );
+    assert!(found.log10_std_error < 0.06, "{found:?}");
 }

@@ -14,10 +14,11 @@ use rand::RngExt;
 use super::network::{Maps, Network};
 use super::{Comparison, Family, Finding, Measured, network};
 
-pub(super) const FAMILIES: [Family; 6] = [
+pub(super) const FAMILIES: [Family; 7] = [
     Family { name: "rate", questions: 60, ask: scalar::rate },
     Family { name: "rare-tail", questions: 60, ask: scalar::tail },
     Family { name: "collapse", questions: 40, ask: scalar::collapse },
+    Family { name: "deep-tail", questions: 30, ask: scalar::deep_tail },
     Family { name: "width", questions: 25, ask: scalar::width },
     Family { name: "counted-tail", questions: 70, ask: counted::tail },
     Family { name: "counted-width", questions: 15, ask: counted::width },

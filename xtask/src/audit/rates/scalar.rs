@@ -17,10 +17,30 @@ use crate::audit::{Comparison, Finding, Measured};
 
 const RANGES: Ranges =
     Ranges { sites: &[1], hidden_stages: &[1, 2, 2, 2, 3, 3, 4, 6, 10], channels: &[1, 2, 3, 5, 8, 16, 32, 64, 100] };
-/// A question is kept if its rate, in nats for a channel of the widest layer, is no more than this.
-const MOST_RATE: f64 = 2.0;
-/// The same for the exponent of a probability.
-const MOST_NATS: f64 = 60.0;
+
+/// The networks and the thresholds of a family.
+struct Scope {
+    ranges: Ranges,
+    /// Of the threshold to the limit, both without the bias.
+    log_ratios: &'static [f64],
+    /// A question is kept if its rate, in nats for a channel of the widest layer, is no more than this.
+    most_rate: f64,
+    /// The same for the exponent of a probability.
+    most_nats: f64,
+}
+
+const MODERATE: Scope = Scope {
+    ranges: RANGES,
+    log_ratios: &[-5.0, -3.0, -1.5, -0.5, 0.15, 0.5, 1.0, 2.0],
+    most_rate: 2.0,
+    most_nats: 60.0,
+};
+const DEEP: Scope = Scope {
+    ranges: Ranges { hidden_stages: &[2, 2, 3, 3, 4, 6], channels: &[2, 3, 4, 4, 4, 5, 8, 8, 8, 32], ..RANGES },
+    log_ratios: &[-10.0, -15.0, -22.0],
+    most_rate: 12.0,
+    most_nats: 100.0,
+};
 const DRAWS: usize = 20_000;
 /// The truth of a probability is not used if the standard error of its logarithm is above this.
 const ROUGHEST_TRUTH: f64 = 0.12;
@@ -61,17 +81,17 @@ impl Subject {
         self.chain.plan(goal, &alphas).rate()
     }
 
-    /// Whether a rate is neither lost in rounding nor absurdly far out.
-    fn is_fair(&self, rate: Measured) -> bool {
+    /// Whether a rate is neither lost in rounding nor beyond `most_rate` for a channel of the widest layer.
+    fn is_fair(&self, rate: Measured, most_rate: f64) -> bool {
         let width = self.network.width();
         let widest = self.channels(width).into_iter().fold(0.0, f64::max);
-        (1e-4..MOST_RATE * widest / width as f64).contains(&rate.value) && rate.error < 0.01 * rate.value
+        (1e-4..most_rate * widest / width as f64).contains(&rate.value) && rate.error < 0.01 * rate.value
     }
 
-    /// A kernel whose excess over the bias is from a 150th to seven times the limit's.
-    fn level(&self, rng: &mut Stream) -> f64 {
+    /// A kernel whose excess over the bias is the limit's times the exponential of half to all of one of `log_ratios`.
+    fn level(&self, log_ratios: &[f64], rng: &mut Stream) -> f64 {
         let bias = self.network.stages[self.network.stages.len() - 1].bias_var;
-        let log_ratio: f64 = pick(rng, &[-5.0, -3.0, -1.5, -0.5, 0.15, 0.5, 1.0, 2.0]) * rng.random_range(0.5..1.0);
+        let log_ratio: f64 = pick(rng, log_ratios) * rng.random_range(0.5..1.0);
         bias + (self.chain.limit() - bias) * log_ratio.exp()
     }
 }
@@ -87,14 +107,14 @@ pub fn rate(rng: &mut Stream) -> Result<Finding> {
         let arch = subject.network.to_architecture()?;
         let inputs = subject.inputs.to_inputs(&arch)?;
         let options = options(rng);
-        let level = subject.level(rng);
+        let level = subject.level(MODERATE.log_ratios, rng);
         let target = Mat::full(1, 1, level);
         let output = subject.chain.limit().sqrt() * rng.random_range(0.1..2.0);
         let outputs = Mat::full(1, 1, output);
         let kind = pick(rng, &["kernel", "kernel", "kernel", "output", "posterior"]);
         let fit = |noise_var| subject.rate(Goal::Fit { square: output * output, noise_var });
         let prior = if kind == "output" { fit(0.0) } else { subject.rate(Goal::Equal(level)) };
-        if !subject.is_fair(prior) {
+        if !subject.is_fair(prior, MODERATE.most_rate) {
             continue;
         }
         let (request, found, truth) = match kind {
@@ -126,13 +146,13 @@ pub fn rate(rng: &mut Stream) -> Result<Finding> {
 
 /// The rate and the probability of an event too rare to count.
 pub fn tail(rng: &mut Stream) -> Result<Finding> {
-    tail_among(rng, |_| true)
+    tail_among(rng, &MODERATE, |_| true)
 }
 
 /// The same where the last activation is bounded and its input is large, so that it forgets the layers before it
 /// unless one of them collapses.
 pub fn collapse(rng: &mut Stream) -> Result<Finding> {
-    tail_among(rng, |network| {
+    tail_among(rng, &MODERATE, |network| {
         let [.., _, before, last] = &network.stages[..] else { return false };
         let is_bounded = |name| ["sin", "cos", "tanh", "erf", "sigmoid"].contains(&name);
         let has_narrower_layer = network.hidden_stages().iter().any(|stage| stage.channels < before.channels);
@@ -143,17 +163,22 @@ pub fn collapse(rng: &mut Stream) -> Result<Finding> {
     })
 }
 
-fn tail_among(rng: &mut Stream, is_wanted: fn(&Network) -> bool) -> Result<Finding> {
+/// A kernel thousands to billions of times below its limit, which narrow layers can reach in many ways.
+pub fn deep_tail(rng: &mut Stream) -> Result<Finding> {
+    tail_among(rng, &DEEP, |_| true)
+}
+
+fn tail_among(rng: &mut Stream, scope: &Scope, is_wanted: fn(&Network) -> bool) -> Result<Finding> {
     loop {
-        let subject = Subject::random(rng, &RANGES, &[1, 1, 2, 3], is_wanted);
-        let level = subject.level(rng);
+        let subject = Subject::random(rng, &scope.ranges, &[1, 1, 2, 3], is_wanted);
+        let level = subject.level(scope.log_ratios, rng);
         let (side, goal, flag) = match level > subject.chain.limit() {
             true => (Side::Above, Goal::Above(level), "above"),
             false => (Side::Below, Goal::Below(level), "below"),
         };
         let rate = subject.rate(goal);
         let width = subject.network.width();
-        if !subject.is_fair(rate) || !(2.0..MOST_NATS).contains(&(rate.value * width as f64)) {
+        if !subject.is_fair(rate, scope.most_rate) || !(2.0..scope.most_nats).contains(&(rate.value * width as f64)) {
             continue;
         }
         let truth = subject.chain.plan(goal, &subject.channels(width)).log_probability(DRAWS, rng);

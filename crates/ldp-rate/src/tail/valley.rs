@@ -1,0 +1,140 @@
+//! Paths that trade one layer's collapse for another's.
+//!
+//! Shrinking d directions of a kernel by the factor e^(−s) costs C channels about C·d·s/2 nats, once s is large. That is
+//! linear in the *depth* s, so layers of similar widths can share a collapse in any proportion at nearly one cost. The
+//! probability is then spread along that valley, and most of it is far from the cheapest path.
+
+use super::guide::LayerGuide;
+use crate::law::Proposal;
+
+/// A path lies in a valley if one layer collapses to this depth, which leaves a sixth of its kernel, and another is at
+/// least [`SHARING_DEPTH`] deep. Short of that, the valley is under twice as long as one tilt's own spread.
+const COLLAPSED_DEPTH: f64 = 1.7;
+const SHARING_DEPTH: f64 = 0.25;
+/// A layer may have to go this much deeper than all the layers of the path together, to undo the others' noise.
+const DEPTH_MARGIN: f64 = 2.0;
+/// A sweep covers this many standard deviations of the depth along the valley, and at least [`LEAST_REACH`] of those
+/// under one tilt: a periodic activation makes a plateau that no curvature at the path foretells.
+const VALLEY_REACH: f64 = 5.0;
+const LEAST_REACH: f64 = 24.0;
+/// Neighbouring tilts are this many standard deviations of the depth apart.
+const RUNG_SPACING: f64 = 2.0;
+const MOST_RUNGS: usize = 48;
+/// Neighbouring Gaussians of the proposal are this far apart in depth, over √d. They then overlap by about half.
+const COMPONENT_SPACING: f64 = 2.8;
+const MOST_COMPONENTS: usize = 16;
+/// The candidates in a pool for each of those Gaussians, and the fewest in all.
+const CANDIDATES_PER_COMPONENT: usize = 16;
+const FEWEST_CANDIDATES: usize = 64;
+
+/// How a layer's tilt shrinks its kernel.
+#[derive(Clone)]
+pub(super) struct Collapse {
+    /// The standard deviation of tr(T G) under the prior.
+    pub prior_deviation: f64,
+    /// The directions of ξ that shrink, each with its added precision as a share of the largest.
+    pub directions: Vec<(f64, Vec<f64>)>,
+}
+
+impl Collapse {
+    /// d, the number of directions that shrink about as much as the first.
+    fn dimension(&self) -> f64 {
+        let sum: f64 = self.directions.iter().map(|(share, _)| share).sum();
+        let squares: f64 = self.directions.iter().map(|(share, _)| share * share).sum();
+        if squares > 0.0 { sum * sum / squares } else { 1.0 }
+    }
+
+    /// The standard deviation of tr(T G) under the prior, for the tilt that takes a Gaussian to this depth.
+    pub fn prior_deviation_at(&self, depth: f64) -> f64 {
+        (0.5 * self.dimension()).sqrt() * depth.exp_m1()
+    }
+
+    /// s, on the path.
+    pub fn depth(&self) -> f64 {
+        (self.prior_deviation / (0.5 * self.dimension()).sqrt()).ln_1p()
+    }
+
+    /// The standard deviation of the depth that this many channels reach under one tilt.
+    fn depth_deviation(&self, channels: usize) -> f64 {
+        (2.0 / (channels as f64 * self.dimension())).sqrt()
+    }
+
+    /// How far from the path the valley may lead. Its curvature falls as e^(−s).
+    fn reach(&self, channels: usize) -> f64 {
+        self.depth_deviation(channels) * (VALLEY_REACH * (0.5 * self.depth()).exp()).max(LEAST_REACH)
+    }
+}
+
+/// The depths through which one layer is drawn.
+pub(super) struct Sweep {
+    pub collapse: Collapse,
+    /// Evenly spaced, and rising.
+    pub depths: Vec<f64>,
+    /// The depths on the path of the later layers that have collapsed.
+    pub later_depths: Vec<f64>,
+    /// Covers every one of the `depths`.
+    pub proposal: Proposal,
+    pub pool_size: usize,
+}
+
+/// Points from `low` to `high` that are about `spacing` apart, and no more than `most`.
+fn evenly_spaced(low: f64, high: f64, spacing: f64, most: usize) -> Vec<f64> {
+    let intervals = (((high - low) / spacing).ceil() as usize).clamp(1, most - 1);
+    (0..=intervals).map(|index| low + (high - low) * index as f64 / intervals as f64).collect()
+}
+
+/// For each layer, its collapse if it takes a share.
+fn sharing(guides: &[LayerGuide]) -> Vec<Option<&Collapse>> {
+    let takes_a_share = |collapse: &&Collapse| collapse.depth() > SHARING_DEPTH;
+    guides.iter().map(|guide| guide.collapse.as_ref().filter(takes_a_share)).collect()
+}
+
+/// The depths of those of the layers that have collapsed.
+fn collapsed_depths(layers: &[Option<&Collapse>]) -> Vec<f64> {
+    layers.iter().flatten().map(|collapse| collapse.depth()).filter(|&depth| depth > COLLAPSED_DEPTH).collect()
+}
+
+/// Whether two layers have collapsed, so that the path alone is sure to miss much of the probability.
+pub(super) fn is_long(guides: &[LayerGuide]) -> bool {
+    collapsed_depths(&sharing(guides)).len() > 1
+}
+
+/// For each layer that takes a share, its sweep. `None` if the path lies in no valley.
+pub(super) fn sweeps(guides: &[LayerGuide], channels: &[usize]) -> Option<Vec<Option<Sweep>>> {
+    let layers = sharing(guides);
+    if layers.iter().flatten().count() < 2 || collapsed_depths(&layers).is_empty() {
+        return None;
+    }
+    let total_depth: f64 = layers.iter().flatten().map(|collapse| collapse.depth()).sum();
+    // One layer must be able to undo what all the others do.
+    let reaches = layers.iter().zip(channels).filter_map(|(collapse, &count)| Some(collapse.as_ref()?.reach(count)));
+    let reach = reaches.fold(0.0, f64::hypot);
+    let sweep = |index: usize| {
+        let collapse = layers[index]?;
+        let low = (collapse.depth() - reach).max(0.0);
+        let high = (collapse.depth() + reach).min(total_depth + DEPTH_MARGIN);
+        let component_depths =
+            evenly_spaced(low, high, COMPONENT_SPACING / collapse.dimension().sqrt(), MOST_COMPONENTS);
+        let rank = guides[index].proposal.basis.nrows();
+        Some(Sweep {
+            collapse: collapse.clone(),
+            depths: evenly_spaced(low, high, RUNG_SPACING * collapse.depth_deviation(channels[index]), MOST_RUNGS),
+            later_depths: collapsed_depths(&layers[index + 1..]),
+            proposal: Proposal::shrinking(rank, &collapse.directions, &component_depths),
+            pool_size: (CANDIDATES_PER_COMPONENT * component_depths.len()).max(FEWEST_CANDIDATES),
+        })
+    };
+    Some((0..layers.len()).map(sweep).collect())
+}
+
+/// What carrying a probability from a `stand_in` to the real `channels` may miss, in nats. Until a valley's curvature
+/// tells, at about e^s channels, each further collapsed layer adds a factor of √C that the saddlepoint form lacks.
+pub(super) fn extrapolation_error(guides: &[LayerGuide], stand_in: &[usize], channels: &[usize]) -> f64 {
+    let unsettled_growth = |(collapse, (&narrow, &real)): (Option<&Collapse>, (&usize, &usize))| {
+        let settled_at = collapse.map_or(0.0, |collapse| collapse.depth().exp());
+        (settled_at.min(real as f64) / narrow as f64).ln().max(0.0)
+    };
+    let growths: Vec<f64> =
+        sharing(guides).into_iter().zip(stand_in.iter().zip(channels)).map(unsettled_growth).collect();
+    0.5 * (growths.iter().sum::<f64>() - growths.iter().copied().fold(0.0, f64::max))
+}
