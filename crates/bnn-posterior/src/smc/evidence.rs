@@ -71,10 +71,10 @@ impl Bracket {
         let squared_bias = 0.5 * (gap * gap - noise[0] - noise[1]).max(0.0);
         let [forward, reverse] = noise.map(|variance| variance + squared_bias);
         let reverse_weight = if forward > 0.0 { forward / (forward + reverse) } else { 0.0 };
-        Evidence {
-            value: self.forward.value + (reverse_weight * gap).max(-MOST_EXCESS),
-            std_error: (reverse_weight * reverse).sqrt().hypot(self.late_rise),
-        }
+        let shift = reverse_weight * gap;
+        // Tempering back can be steady and still high. A rough forward estimate cannot show that, nor rule it out.
+        let std_error = (reverse_weight * reverse).sqrt().max(0.5 * shift);
+        Evidence { value: self.forward.value + shift.max(-MOST_EXCESS), std_error: std_error.hypot(self.late_rise) }
     }
 
     fn is_open(&self) -> bool {
@@ -159,5 +159,20 @@ impl<T: Real> Run<'_, T> {
             Err(PosteriorError::Breakdown) => Ok(false),
             Err(error) => Err(error),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_steady_reverse_estimate_is_not_believed_over_a_rough_forward_one() {
+        // One cosine channel and sharp noise, whose true log evidence comes from quadrature.
+        const TRUTH: f64 = 4.366;
+        let forward = Evidence { value: 4.09, std_error: 3.06 };
+        let reverse = Evidence { value: 6.0, std_error: 0.3 };
+        let estimate = Bracket { forward, reverse, late_rise: 0.0 }.estimate();
+        assert!((estimate.value - TRUTH).abs() < 2.0 * estimate.std_error);
     }
 }
