@@ -12,6 +12,9 @@ use crate::scalar_cumulant::FEWEST_EFFECTIVE;
 use crate::statistic::eigen_projectors;
 use crate::{BuiltinStatistic, Statistic, Stop};
 
+/// The iteration has reached its noise once this many steps in a row fail to halve the move.
+const IDLE_STEPS: usize = 60;
+
 pub(crate) struct Threshold<'a> {
     statistic: &'a dyn Statistic,
     /// The value to reach.
@@ -67,14 +70,22 @@ impl Goal for Threshold<'_> {
         let mut current = warm.or_else(|| law.tilted(Mat::zeros(rows, rows)))?;
         let (tolerance, most_steps) = if law.is_sampled() { (2e-5, 40) } else { (1e-15, 2000) };
         let (mut damping, mut last_move) = (1.0_f64, f64::INFINITY);
+        let mut least_move = f64::INFINITY;
+        let mut last_gain = 0;
         for step in 0.. {
             let (mut attempt, whole) = self.linearised_step(law, &shifted(current.mean.as_ref(), self.bias))?;
             // The symmetrised relative entropy between the two laws.
             let change = &attempt.tilted.tilt - &current.tilt;
             let moved = linalg::inner(change.as_ref(), (&attempt.tilted.mean - &current.mean).as_ref()).abs();
-            let settled =
-                whole && moved <= tolerance * (attempt.value.abs() + if law.is_sampled() { 0.01 } else { 1.0 });
-            if settled || attempt.stop != Stop::Converged || step == most_steps {
+            // Near an edge, as for a correlation of nearly 1, tr(T G) is a small difference of large terms.
+            let rounding = f64::EPSILON * attempt.tilted.tilt.norm_l2() * attempt.tilted.mean.norm_l2();
+            let enough = tolerance * (attempt.value.abs() + if law.is_sampled() { 0.01 } else { 1.0 });
+            let settled = whole && moved <= enough.max(rounding);
+            if moved < 0.5 * least_move {
+                least_move = moved;
+                last_gain = step;
+            }
+            if settled || attempt.stop != Stop::Converged || step == most_steps || step > last_gain + IDLE_STEPS {
                 if !settled && attempt.stop == Stop::Converged && !(whole && moved <= 100.0 * tolerance * attempt.value)
                 {
                     attempt.stop = Stop::StepLimit;

@@ -70,6 +70,8 @@ pub(super) struct LayerGuide {
     /// The mean and the variance of tr(T G) on the path.
     pub mean: f64,
     pub variance: f64,
+    /// The kernel that the layer makes on the path.
+    pub kernel: Mat<f64>,
     /// If the tilt shrinks the kernel, or a part of it.
     pub collapse: Option<Collapse>,
     /// Rows Y with tr(Y K Yᵀ) = 1 on the path, in the directions that the tilt acts on.
@@ -112,6 +114,7 @@ impl LayerGuide {
             whitener: layer.frame().inverse.clone(),
             mean,
             variance: tilted.variance(),
+            kernel: layer.kernel(on_path),
             collapse: collapses.then(|| Collapse { prior_deviation, directions: shrinking_directions(&excess) }),
             gauge: linalg::product(gauge.as_ref(), layer.frame().inverse.as_ref()),
             exponent: if readout.is_bounded() { 0.3 } else { 1.0 },

@@ -11,6 +11,7 @@ mod rungs;
 mod saddlepoint;
 mod sampler;
 mod stage;
+mod unseen;
 mod valley;
 mod width;
 mod width_curve;

@@ -6,8 +6,8 @@ use super::narrowing::{self, WIDEST};
 use super::problem::Problem;
 use super::route::Route;
 use super::saddlepoint::Saddlepoint;
-use super::sampler::{Sampled, Sampler};
-use super::valley;
+use super::sampler::{MOST_UNSEEN, Sampled, Sampler};
+use super::valley::{self, Extent};
 use crate::chain::{Chain, narrowest};
 use crate::check::{Count, channels_text};
 use crate::reach::has_steps;
@@ -68,17 +68,19 @@ impl Probability {
     }
 
     pub fn is_reliable(&self) -> bool {
-        self.effective >= FEWEST_EFFECTIVE
+        self.effective >= FEWEST_EFFECTIVE && self.doubt.is_none()
     }
 }
 
-fn sampling_doubt(found: &Sampled, is_valley_long: bool, channels: &[usize]) -> Option<String> {
+fn sampling_doubt(found: &Sampled, extent: Extent, channels: &[usize]) -> Option<String> {
     let problem = if found.effective < FEWEST_EFFECTIVE {
         let Sampled { effective, draws, .. } = found;
         format!(
             "only {effective:.0} of {draws} drawn networks were effective, so the probability and its error are unreliable"
         )
-    } else if is_valley_long && found.swept_share < LEAST_SWEPT_SHARE {
+    } else if found.unseen_share > MOST_UNSEEN {
+        "the event can be reached in more ways than were drawn, so the probability may be too low".into()
+    } else if extent == Extent::Broad || extent == Extent::Long && found.swept_share < LEAST_SWEPT_SHARE {
         "several layers can share a collapse in many ways, and few of those were drawn, so the probability may be too low".into()
     } else {
         return None;
@@ -121,7 +123,7 @@ impl Problem<'_> {
         self.runs += 1;
         let paths = chosen.iter().filter_map(|&(index, share)| Some((self.guides[index].as_deref()?, share)));
         let routes: Vec<Route> = paths.flat_map(|(guides, share)| Route::of_path(guides, share, channels)).collect();
-        let is_valley_long = routes.first().is_some_and(|route| valley::is_long(route.guides));
+        let extent = routes.first().map_or(Extent::Short, |route| Extent::of(route.guides));
         let method = if routes.is_empty() { TailMethod::Simulation } else { TailMethod::ImportanceSampling };
         let mut sampler = Sampler::new(&chain.layers, channels, routes, self.event);
         // A large network may take up to four times the work before it counts as too wide.
@@ -145,7 +147,7 @@ impl Problem<'_> {
             method,
             draws: found.draws,
             effective: found.effective,
-            doubt: sampling_doubt(&found, is_valley_long, channels),
+            doubt: sampling_doubt(&found, extent, channels),
         }))
     }
 

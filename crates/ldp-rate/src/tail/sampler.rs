@@ -13,6 +13,7 @@ use super::pool::{Pools, choose};
 use super::route::Route;
 use super::rungs::Ladder;
 use super::stage::Stage;
+use super::unseen::{curvatures, share_behind_curves, share_beyond_tail};
 use crate::layer::Layer;
 use crate::legendre::dot;
 use crate::readout::Action;
@@ -43,6 +44,8 @@ const FIRST_DRAWS: usize = 4000;
 /// With fewer effective draws than this, a run goes on for up to [`OVERTIME`] times the draws that it was allowed.
 const ENOUGH_EFFECTIVE: f64 = 100.0;
 const OVERTIME: usize = 4;
+/// An estimate that may have missed more than this share of the probability cannot be trusted.
+pub(super) const MOST_UNSEEN: f64 = 0.35;
 /// Times, in multiply-adds: of one pick, of reading a statistic, and of its eigenvalues for each cubed row.
 const PICK_WORK: f64 = 400.0;
 const STATISTIC_WORK: f64 = 3e4;
@@ -72,6 +75,8 @@ pub(super) struct Sampler<'a> {
     shares: Vec<f64>,
     event: Event<'a>,
     linear_event: Option<LinearEvent>,
+    /// Those of the event around the first route, where they are known.
+    curvatures: Vec<f64>,
 }
 
 /// One network.
@@ -89,21 +94,26 @@ pub(super) struct Sampled {
     pub effective: f64,
     /// The share of the probability that came from networks drawn along a valley.
     pub swept_share: f64,
+    /// The share that lies beyond the heaviest draws. The error covers it, up to [`MOST_UNSEEN`].
+    pub unseen_share: f64,
 }
 
 impl Sampled {
-    fn of(draws: &[Draw]) -> Self {
+    fn of(draws: &[Draw], curvatures: &[f64]) -> Self {
         let count = draws.len() as f64;
         let mut weights: Vec<f64> = draws.iter().map(|draw| draw.log_weight).collect();
+        let beyond_tail = share_beyond_tail(&weights);
         let log_probability = normalise(&mut weights) - count.ln();
         let (log_probability, effective) = match log_probability.is_finite() {
             true => (log_probability, effective_count(&weights)),
             false => (f64::NEG_INFINITY, 0.0),
         };
+        let unseen_share = beyond_tail.max(share_behind_curves(curvatures, effective));
         // Even if every draw agrees, one more might not have.
-        let std_error = (effective.recip() - count.recip()).max(count.powi(-2)).sqrt();
+        let noise = (effective.recip() - count.recip()).max(count.powi(-2)).sqrt();
+        let std_error = noise.hypot((-unseen_share.min(MOST_UNSEEN)).ln_1p());
         let swept_share = draws.iter().zip(&weights).filter(|(draw, _)| draw.is_swept).map(|(_, weight)| weight).sum();
-        Self { log_probability, std_error, draws: draws.len(), effective, swept_share }
+        Self { log_probability, std_error, draws: draws.len(), effective, swept_share, unseen_share }
     }
 }
 
@@ -112,13 +122,16 @@ impl<'a> Sampler<'a> {
     pub fn new(layers: &'a [Layer], channels: &[usize], routes: Vec<Route<'a>>, event: Event<'a>) -> Self {
         let mut shares: Vec<f64> = routes.iter().map(|route| route.share).collect();
         shares.push(1.0 - shares.iter().sum::<f64>());
+        let last = &layers[layers.len() - 1];
+        let curvatures = routes.first().map_or(Vec::new(), |route| curvatures(&event, route.guides, last));
         Self {
             stages: Stage::chain(layers, channels, &routes),
             first_features: layers[0].limit.factor.as_ref(),
             routes,
             shares,
             event,
-            linear_event: LinearEvent::of(&event, &layers[layers.len() - 1]),
+            linear_event: LinearEvent::of(&event, last),
+            curvatures,
         }
     }
 
@@ -282,9 +295,10 @@ impl<'a> Sampler<'a> {
             };
             let more: Result<Vec<Draw>, RateError> = (draws.len()..wanted).into_par_iter().map(draw).collect();
             draws.extend(more?);
-            let sampled = Sampled::of(&draws);
+            let sampled = Sampled::of(&draws, &self.curvatures);
             // A few more draws are better than an answer that cannot be used.
-            let is_worth_more = (1.0..ENOUGH_EFFECTIVE).contains(&sampled.effective) && wanted < OVERTIME * most_draws;
+            let is_poor = (1.0..ENOUGH_EFFECTIVE).contains(&sampled.effective) || sampled.unseen_share > MOST_UNSEEN;
+            let is_worth_more = is_poor && wanted < OVERTIME * most_draws;
             if sampled.std_error <= precision || (wanted >= most_draws && !is_worth_more) {
                 return Ok(sampled);
             }

@@ -11,6 +11,9 @@ use crate::law::Proposal;
 /// least [`SHARING_DEPTH`] deep. Short of that, the valley is under twice as long as one tilt's own spread.
 const COLLAPSED_DEPTH: f64 = 1.7;
 const SHARING_DEPTH: f64 = 0.25;
+/// At this depth a valley is 2.5 times as long as one tilt's spread, in each of more than this many directions.
+const BROAD_DEPTH: f64 = 2.5;
+const BROAD_DIMENSION: f64 = 1.5;
 /// A layer may have to go this much deeper than all the layers of the path together, to undo the others' noise.
 const DEPTH_MARGIN: f64 = 2.0;
 /// A sweep covers this many standard deviations of the depth along the valley, and at least [`LEAST_REACH`] of those
@@ -94,9 +97,28 @@ fn collapsed_depths(layers: &[Option<&Collapse>]) -> Vec<f64> {
     layers.iter().flatten().map(|collapse| collapse.depth()).filter(|&depth| depth > COLLAPSED_DEPTH).collect()
 }
 
-/// Whether two layers have collapsed, so that the path alone is sure to miss much of the probability.
-pub(super) fn is_long(guides: &[LayerGuide]) -> bool {
-    collapsed_depths(&sharing(guides)).len() > 1
+/// How much of the probability lies away from a path.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Extent {
+    /// At most one layer has collapsed.
+    Short,
+    /// Several have, so the path alone is sure to miss much of it.
+    Long,
+    /// Several have collapsed deeply in several directions. Each direction has a valley of its own, and a sweep moves
+    /// them only together.
+    Broad,
+}
+
+impl Extent {
+    pub fn of(guides: &[LayerGuide]) -> Self {
+        let layers = sharing(guides);
+        let is_broad = |collapse: &&&Collapse| collapse.depth() > BROAD_DEPTH && collapse.dimension() > BROAD_DIMENSION;
+        match () {
+            () if layers.iter().flatten().filter(is_broad).count() > 1 => Self::Broad,
+            () if collapsed_depths(&layers).len() > 1 => Self::Long,
+            () => Self::Short,
+        }
+    }
 }
 
 /// For each layer that takes a share, its sweep. `None` if the path lies in no valley.

@@ -1,7 +1,8 @@
 //! Tail probabilities and widths against exact laws.
 
-use std::f64::consts::LN_10;
+use std::f64::consts::{FRAC_PI_2, LN_10};
 
+use cnn_arch::support::integrate;
 use cnn_arch::{Architecture, Silent};
 use gp_kernel::{SimulationOptions, simulate};
 use ldp_rate::{
@@ -107,4 +108,25 @@ fn samples_that_would_not_fit_are_refused() {
     let refusal =
         tail(&arch, &inputs(&arch, 1), Event::new(&BuiltinStatistic::Trace, Side::Below, 0.01), options, &Silent);
     assert!(matches!(refusal, Err(RateError::OutOfMemory { available: 50_000_000, .. })), "{refusal:?}");
+}
+
+#[test]
+fn a_correlation_near_one_is_right_or_owned_up_to() {
+    // Between two independent Gaussian vectors of C numbers, the angle has a density proportional to sin^(C − 2).
+    let log_truth = |channels: i32, threshold: f64| {
+        let mass = |end: f64| integrate(&|angle: f64| (angle.sin() / end.sin()).powi(channels - 2), &[0.0, end], 1e-10);
+        let end = threshold.acos();
+        (0.5 * mass(end) / mass(FRAC_PI_2)).ln() + f64::from(channels - 2) * end.sin().ln()
+    };
+    for (channels, threshold, must_be_trusted) in
+        [(8, 0.9, true), (8, 0.99, false), (40, 0.97, false), (200, 0.97, false)]
+    {
+        let layers = format!("{{type='dense', channels={channels}}}, {{type='dense', channels=1}}");
+        let (arch, x) = network("channels=2, shape=[]", &layers, &[1.0, 0.0, 0.0, 1.0]);
+        let event = Event::new(&BuiltinStatistic::Correlation(0, 1), Side::Above, threshold);
+        let found = tail(&arch, &x, event, quick(0), &Silent).unwrap();
+        let miss = found.log10_probability - log_truth(channels, threshold) / LN_10;
+        assert!(miss.abs() < 4.0 * found.log10_std_error, "{miss} off in {found:?}");
+        assert!(found.doubts.is_empty() || !must_be_trusted, "{found:?}");
+    }
 }
