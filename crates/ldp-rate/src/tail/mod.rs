@@ -1,5 +1,6 @@
 //! The probability of an event of the last kernel at a real width.
 
+mod drift;
 mod guide;
 mod narrowing;
 mod pool;

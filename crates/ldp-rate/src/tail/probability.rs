@@ -1,6 +1,7 @@
 //! An event's probability at any width: sampled where the network can be drawn, and extrapolated where it cannot.
 
 use super::TailMethod;
+use super::drift::{Drift, corner_power};
 use super::guide::guides;
 use super::narrowing::{self, WIDEST};
 use super::problem::Problem;
@@ -217,15 +218,17 @@ impl Problem<'_> {
         let halved = narrowing::halved(channels, &stand_in);
         let further = if halved == stand_in { None } else { self.sample(chain, &halved, budget)? };
         match further {
-            // c moves in proportion to the distance in 1/C. Half of the correction is counted as its error.
             Some(further) => {
-                let other = Saddlepoint::through(exponent.at(&halved), &further);
-                let lever = narrowing::distance(channels, &stand_in) / narrowing::distance(&stand_in, &halved);
-                let correction = lever * (form.constant - other.constant);
-                let noise = ((1.0 + lever) * form.constant_error).hypot(lever * other.constant_error);
-                form.constant += correction;
-                form.constant_error = noise.hypot(0.5 * correction);
-                doubt = doubt.or(further.doubt);
+                let last_kernel = self.solution.rate.kernels.last();
+                let drift = Drift {
+                    wide: form,
+                    narrow: Saddlepoint::through(exponent.at(&halved), &further),
+                    lever: narrowing::distance(channels, &stand_in) / narrowing::distance(&stand_in, &halved),
+                    exponent: exponent.at(channels),
+                    corner_power: last_kernel.map_or(0.0, |kernel| corner_power(&self.event, kernel.as_ref())),
+                };
+                form = drift.form();
+                doubt = doubt.or(further.doubt).or(drift.doubt());
             }
             None => doubt = doubt.or(Some("only the narrowest networks could be drawn; raise the effort".into())),
         }

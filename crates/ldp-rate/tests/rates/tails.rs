@@ -1,8 +1,8 @@
 //! Tail probabilities and widths against exact laws.
 
-use std::f64::consts::{FRAC_PI_2, LN_10};
+use std::f64::consts::{FRAC_PI_2, LN_10, SQRT_2};
 
-use cnn_arch::support::integrate;
+use cnn_arch::support::{integrate, log_sum_exp};
 use cnn_arch::{Architecture, Silent};
 use gp_kernel::{SimulationOptions, simulate};
 use ldp_rate::{
@@ -128,5 +128,36 @@ fn a_correlation_near_one_is_right_or_owned_up_to() {
         let miss = found.log10_probability - log_truth(channels, threshold) / LN_10;
         assert!(miss.abs() < 4.0 * found.log10_std_error, "{miss} off in {found:?}");
         assert!(found.doubts.is_empty() || !must_be_trusted, "{found:?}");
+    }
+}
+
+/// ln P that both eigenvalues of a 2 × 2 white Wishart matrix with `degrees` are at most `cap` times the degrees.
+fn log_wishart_cap(degrees: f64, cap: f64) -> f64 {
+    const STEP: f64 = 0.05;
+    const SMALLEST_GAP: f64 = 1e-5;
+    let top = degrees * cap;
+    // The gaps from the cap to the first eigenvalue and from that to the second, evenly spaced in their logarithms.
+    let gaps = || (0..).map(|k| SMALLEST_GAP * (STEP * f64::from(k)).exp()).take_while(move |&gap| gap < top);
+    let log_density = |(upper, lower): (f64, f64)| {
+        let [first, second] = [top - upper, top - upper - lower];
+        0.5 * (degrees - 3.0) * (first * second).ln() - 0.5 * (first + second) + (upper * lower * lower).ln()
+    };
+    let pairs = gaps().flat_map(|upper| gaps().map(move |lower| (upper, lower)));
+    let logs: Vec<f64> = pairs.filter(|(upper, lower)| upper + lower < top).map(log_density).collect();
+    log_sum_exp(&logs) + (0.25 * STEP * STEP).ln() - libm::lgamma(degrees - 1.0)
+}
+
+#[test]
+fn a_cap_on_two_eigenvalues_is_extrapolated_as_a_corner() {
+    let far_from_the_limit = [(200_000, 0.7, true), (10_000, 0.8, true)];
+    let near_it = [(200_000, 0.95, false), (1_000_000, 0.99, false), (1_000_000, 0.998, false)];
+    for (channels, cap, must_be_trusted) in far_from_the_limit.into_iter().chain(near_it) {
+        let layers = format!("{{type='dense', channels={channels}}}, {{type='dense', channels=1}}");
+        let (arch, x) = network("channels=2, shape=[]", &layers, &[SQRT_2, 0.0, 0.0, SQRT_2]);
+        let event = Event::new(&BuiltinStatistic::TopEigenvalue, Side::Below, cap);
+        let found = tail(&arch, &x, event, quick(0), &Silent).unwrap();
+        let miss = found.log10_probability - log_wishart_cap(f64::from(channels), cap) / LN_10;
+        assert!(miss.abs() < 4.0 * found.log10_std_error, "{miss} off in {found:?}");
+        assert!(found.doubts.is_empty() && found.log10_std_error < 0.4 || !must_be_trusted, "{found:?}");
     }
 }
