@@ -56,6 +56,14 @@ impl Readout {
         self.block.ops().iter().any(|op| matches!(op, Op::Activation(activation) if activation.range().1.is_finite()))
     }
 
+    /// Whether a negative channel fades towards 0 as it grows, as under `gelu`. A ReLU's is 0 at any size.
+    pub fn fades_when_negative(&self) -> bool {
+        const FAR_BELOW: f64 = -40.0;
+        const FADED: f64 = 1e-9;
+        let fades = |op: &Op| matches!(op, Op::Activation(activation) if activation.apply(FAR_BELOW).abs() < FADED);
+        !self.block.is_homogeneous() && self.block.ops().iter().any(fades)
+    }
+
     fn works_on_cells(&self) -> bool {
         self.cells * self.cells <= 2 * self.taps.len() * self.rows() * self.rows()
     }

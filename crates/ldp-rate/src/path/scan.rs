@@ -52,6 +52,11 @@ fn differences(layer: &Layer) -> Mat<f64> {
     Mat::from_fn(rows, rows, |i, j| f64::from(i == j) - 1.0 / rows as f64)
 }
 
+fn grows_and_shrinks(lead: &Lead) -> bool {
+    let traces = || lead.iter().map(|(_, direction)| linalg::trace(direction.as_ref()));
+    traces().any(|trace| trace > 0.0) && traces().any(|trace| trace < 0.0)
+}
+
 impl Search<'_> {
     /// For each earlier layer, how much the rows that this last tilt acts on read of each row of its kernel.
     fn receptive_fields(&self, tilt: &Mat<f64>) -> Vec<Vec<f64>> {
@@ -62,8 +67,13 @@ impl Search<'_> {
         fields
     }
 
-    /// The likeliest first: collapse of what the last layer's `tilt` reads, and its growth; then collapse of a whole
-    /// kernel, of some inputs or of one row; and rows merging.
+    /// The earlier layers that switch off more cheaply if the kernel before them grows.
+    pub(super) fn fading_layers(&self) -> Vec<usize> {
+        (1..self.layers.len() - 1).filter(|&index| self.layers[index].readout.fades_when_negative()).collect()
+    }
+
+    /// The likeliest first: collapse of what the last layer's `tilt` reads, alone or after growth, and its growth; then
+    /// collapse of a whole kernel, of some inputs or of one row; and rows merging.
     pub(super) fn standard_leads(&self, tilt: &Mat<f64>) -> Vec<Lead> {
         let last = self.layers.len() - 1;
         if self.layers.iter().all(|layer| layer.readout.block.is_linear()) {
@@ -112,6 +122,11 @@ impl Search<'_> {
                 add(&[index], &|_, layer| -variances(layer, |row| f64::from(row == only)));
             }
         }
+        let after_growth = |index: usize| {
+            vec![(index - 1, read(index - 1, &self.layers[index - 1])), (index, -read(index, &self.layers[index]))]
+        };
+        let after_collapses = leads.len().min(self.layers.len());
+        leads.splice(after_collapses..after_collapses, self.fading_layers().into_iter().map(after_growth));
         leads
     }
 
@@ -167,7 +182,7 @@ impl Search<'_> {
         }
     }
 
-    fn alpha_of(&self, lead: &Lead) -> f64 {
+    fn alpha_of(&self, lead: &[(usize, Mat<f64>)]) -> f64 {
         lead.iter().map(|&(index, _)| self.alphas[index]).sum()
     }
 
@@ -176,8 +191,12 @@ impl Search<'_> {
         let last = self.layers.len() - 1;
         let needed = &alone.tilts[last].mean - &self.layers[last].limit_mean;
         let rows = lead.iter().map(|(_, direction)| direction.nrows()).max().unwrap_or(1);
-        let most_cost = (OVERSPEND * cheapest / self.alpha_of(lead)).min(MOST_COST_PER_ROW * rows as f64);
+        // A descent takes back most of what a growth before a collapse costs.
+        let paying = if grows_and_shrinks(lead) { &lead[lead.len() - 1..] } else { lead };
+        let most_cost = (OVERSPEND * cheapest / self.alpha_of(paying)).min(MOST_COST_PER_ROW * rows as f64);
         let paid_alone = self.paid_by_last(alone);
+        // Growth harms until the collapse after it is deep enough.
+        let most_paid = if grows_and_shrinks(lead) { f64::INFINITY } else { HARMED * paid_alone };
         let mut starts: Vec<Path> = Vec::new();
         // The last layer has to undo the push at `too_far`, and not at `short`.
         let (mut short, mut too_far) = (0.0, f64::INFINITY);
@@ -197,7 +216,7 @@ impl Search<'_> {
             if too_far.is_finite() && short > 0.0 {
                 cost = 0.5 * (short + too_far);
                 bisections += 1;
-            } else if too_far.is_finite() || cost >= most_cost || is_spent || paid > HARMED * paid_alone {
+            } else if too_far.is_finite() || cost >= most_cost || is_spent || paid > most_paid {
                 break;
             } else {
                 cost = (COST_GROWTH * cost).min(most_cost);

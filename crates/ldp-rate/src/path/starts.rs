@@ -88,14 +88,16 @@ impl Search<'_> {
         let tilt = paths.first().and_then(|path| path.tilts.last()).map(|tilted| tilted.tilt.clone());
         let mut leads = self.standard_leads(&tilt.unwrap_or_else(|| Mat::identity(rows, rows)));
         // A scan costs about a third of a descent. Each layer's collapse is always tried.
-        leads.truncate((3 * allowed).max(self.layers.len()));
+        let fading = self.fading_layers().len();
+        leads.truncate((3 * allowed).max(self.layers.len()) + fading);
+        let most_descents = allowed.max(FEWEST_DESCENTS) + fading;
         leads.splice(0..0, hints.leads.iter().cloned());
         let alphas = self.alphas;
         let mut descents = 0;
         for start in self.scan(&leads, cheapest(paths))? {
             let is_new = |paths: &[Path]| paths.iter().all(|path| !path.is_usable() || differ(&start, path, alphas));
             let is_promising = start.value < PROMISING * cheapest(paths);
-            let may_descend = is_new(paths) && is_promising && descents < allowed.max(FEWEST_DESCENTS);
+            let may_descend = is_new(paths) && is_promising && descents < most_descents;
             if may_descend || start.value < cheapest(paths) {
                 paths.extend(self.descend_from(&start.pushes())?);
                 descents += 1;

@@ -130,3 +130,19 @@ fn a_cosine_layer_shares_a_collapse_with_the_next() {
     );
     assert!(found.log10_std_error < 0.06, "{found:?}");
 }
+
+#[test]
+fn earlier_layers_grow_so_that_a_later_one_can_switch_off() {
+    // By dynamic programming. A collapse of the first layer, which the others then share, has the rate 0.722.
+    const LEAST_RATE: f64 = 0.6687;
+    const TRUTH_ERROR: f64 = 5e-4;
+    let stages = [(5, 9, "gelu"), (3, 2, "gelu"), (3, 2, "gelu"), (3, 2, "identity"), (3, 2, "gelu"), (8, 2, "gelu")];
+    let hidden = stages.map(|(channels, variance, activation)| {
+        format!("{{type='dense', channels={channels}, weight_var={variance}}}, {{type='{activation}'}},")
+    });
+    let layers = hidden.concat() + "{type='dense', channels=1, weight_var=9}";
+    let (arch, x) = network("channels=1, shape=[]", &layers, &[-0.490904]);
+    let found = last_kernel_rate(&arch, &x, Mat::full(1, 1, 6.77541e-4).as_ref(), quick(0), &Silent).unwrap();
+    assert!((found.value - LEAST_RATE).abs() < 4.0 * found.std_error.hypot(TRUTH_ERROR), "{found:?}");
+    assert!(found.doubts.is_empty() && found.dearest_layer() == Some(4), "{found:?}");
+}
