@@ -22,6 +22,8 @@ const DISAGREEMENT_NATS: f64 = 0.2;
 const ROUGH: f64 = 1.0;
 /// By Markov's inequality, tempering from the prior is seldom high by more than this many nats.
 const MOST_EXCESS: f64 = 3.0;
+/// A reverse estimate is vouched for only to within the forward one's error. That counts as four standard errors.
+const UNCHECKED_SHARE: f64 = 0.25;
 /// The most times that the tempering is refined. Each halves the steps and doubles the moves at each.
 const MOST_REFINEMENTS: u32 = 2;
 const REFINEMENT_COST: f64 = 4.0;
@@ -73,7 +75,8 @@ impl Bracket {
         let reverse_weight = if forward > 0.0 { forward / (forward + reverse) } else { 0.0 };
         let shift = reverse_weight * gap;
         // Tempering back can be steady and still high. A rough forward estimate cannot show that, nor rule it out.
-        let std_error = (reverse_weight * reverse).sqrt().max(0.5 * shift);
+        let unchecked = UNCHECKED_SHARE * reverse_weight * self.forward.std_error.min(MOST_EXCESS);
+        let std_error = (reverse_weight * reverse).sqrt().max(0.5 * shift).max(unchecked);
         Evidence { value: self.forward.value + shift.max(-MOST_EXCESS), std_error: std_error.hypot(self.late_rise) }
     }
 
@@ -170,9 +173,14 @@ mod tests {
     fn a_steady_reverse_estimate_is_not_believed_over_a_rough_forward_one() {
         // One cosine channel and sharp noise, whose true log evidence comes from quadrature.
         const TRUTH: f64 = 4.366;
-        let forward = Evidence { value: 4.09, std_error: 3.06 };
         let reverse = Evidence { value: 6.0, std_error: 0.3 };
-        let estimate = Bracket { forward, reverse, late_rise: 0.0 }.estimate();
-        assert!((estimate.value - TRUTH).abs() < 2.0 * estimate.std_error);
+        let errors_off = |value| {
+            let forward = Evidence { value, std_error: 3.06 };
+            let estimate = Bracket { forward, reverse, late_rise: 0.0 }.estimate();
+            (estimate.value - TRUTH).abs() / estimate.std_error
+        };
+        assert!(errors_off(4.09) < 2.0);
+        // The forward estimate may also land beside the reverse one by chance.
+        assert!(errors_off(5.5) < 3.0);
     }
 }
