@@ -4,6 +4,7 @@ mod budget;
 mod deadline;
 mod evidence;
 mod moves;
+mod remote;
 mod tally;
 mod target;
 mod tempering;
@@ -299,6 +300,12 @@ impl<'a, T: Real> Run<'a, T> {
             return Ok(());
         }
         let proposal = Proposal::new(self.target.problem, self.seed);
+        if proposal.has_few_weights() {
+            let weights = self.target.dimension();
+            let total_square: f64 = self.particles.iter().map(|particle| 2.0 * particle.half_square()).sum();
+            let mean_square = total_square / (weights * self.particles.len()) as f64;
+            remote::warn_if_remote(summary, self.target.problem.arch, weights, mean_square);
+        }
         let affordable = || 0.5 * self.affordable_gradients(self.deadline) * self.particles.len() as f64;
         let fewest = if proposal.has_few_weights() { FEWEST_CHECKING_DRAWS } else { 0.0 };
         let draws = (CHECKING_DRAWS_PER_GRADIENT * self.gradients).max(fewest).min(affordable());

@@ -285,3 +285,20 @@ fn a_rare_network_that_predicts_the_opposite_counts_in_the_variance() {
         assert!((found.variance[0] - truth).abs() < 4.0 * found.variance_std_error[0], "{truth}: {found:?}");
     }
 }
+
+#[test]
+fn a_periodic_network_far_out_in_its_prior_is_flagged() {
+    // By quadrature, modes at biases of 4.8 deviations hold 71% of this posterior, and modes half a period away the rest.
+    let layers = "{ type = 'dense', channels = 1, weight_var = 9, bias_var = BIAS }, { type = 'cos' }, \
+                  { type = 'dense', channels = 1, weight_var = 0.5, bias_var = 0.1 }";
+    let x = [-0.16036, 2.16845, -1.09364, -1.26310, 0.36367, -0.11885, 1.18749, -0.03890];
+    let y = [-0.36284, -0.03772, 0.25617, 0.12732, 0.23142, -0.32037, -0.53765, -0.21653];
+    let noise = Gaussian::new(3.32e-4).unwrap();
+    for (bias_var, is_remote) in [("0.1", true), ("2.0", false)] {
+        let arch = scalar_network(&layers.replace("BIAS", bias_var));
+        let [x, x_test] = [&x[..], &[-0.04]].map(|values| inputs(&arch, values));
+        let found = smc(Problem::new(&arch, &x, &y, &noise, &x_test).unwrap(), options(515, 600.0), &Silent).unwrap();
+        assert_eq!(found.warnings.iter().any(|warning| warning.contains("out in the prior")), is_remote, "{found:?}");
+        assert!(!(is_remote && found.converged));
+    }
+}

@@ -161,3 +161,39 @@ fn a_cap_on_two_eigenvalues_is_extrapolated_as_a_corner() {
         assert!(found.doubts.is_empty() && found.log10_std_error < 0.4 || !must_be_trusted, "{found:?}");
     }
 }
+
+#[test]
+fn the_width_of_a_max_pooled_network_is_right_at_the_least_effort() {
+    const DRAWS: usize = 4000;
+    const SIMULATED_WIDTH: usize = 60;
+    /// A normal variable strays this many deviations with probability 0.001.
+    const DEVIATIONS: f64 = 3.2905;
+    const TOLERANCE: f64 = 0.1;
+    let prior = "weight_var=2, bias_var=0.1";
+    let stage = |channels| {
+        format!(
+            "{{type='conv', channels={channels}, kernel=3, padding='valid', {prior}}}, {{type='relu'}}, \
+             {{type='max_pool', window=2}}"
+        )
+    };
+    let head = format!(
+        "{{type='flatten'}}, {{type='dense', channels=12, {prior}}}, {{type='relu'}}, {{type='dense', channels=1}}"
+    );
+    let image: Vec<f64> = (0..14 * 14).map(|pixel| f64::from(pixel * pixel).sin().max(0.0)).collect();
+    let (arch, x) = network("channels=1, shape=[14, 14]", &format!("{}, {}, {head}", stage(6), stage(6)), &image);
+
+    // So small a tolerance lies in the range of the central limit, where the variance falls as 1/n.
+    let mut simulation = SimulationOptions::new(DRAWS, 1);
+    simulation.space = gp_kernel::Space::Weight;
+    let simulated = simulate(&arch.with_width(SIMULATED_WIDTH).unwrap(), &x, simulation, &Silent).unwrap();
+    let per_variance = SIMULATED_WIDTH as f64 * (DEVIATIONS / (TOLERANCE * simulated.mean[(0, 0)])).powi(2);
+    let truth = per_variance * simulated.variance[(0, 0)];
+    let truth_error = per_variance * simulated.variance_std_error[(0, 0)];
+
+    let mut options = quick(0);
+    options.effort = 0.01;
+    let tolerance = Tolerance::Relative(TOLERANCE);
+    let found = width(&arch, &x, &BuiltinStatistic::Trace, tolerance, 1e-3, options, &Silent).unwrap();
+    assert!(found.doubts.is_empty(), "{found:?}");
+    assert!((found.width as f64 - truth).abs() < 4.0 * found.std_error.hypot(truth_error), "{truth}: {found:?}");
+}
