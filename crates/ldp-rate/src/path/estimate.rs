@@ -11,6 +11,8 @@ const UNBIASED_SAMPLES: usize = 16_000;
 const CHEAP_WORK: f64 = 3e8;
 /// The most paths that are priced again.
 const MOST_PRICED: usize = 3;
+/// The search keeps the least of many noisy values, which may be this many of its standard errors too low.
+const SEARCH_ERRORS: f64 = 3.0;
 pub(super) const MORE_EFFORT: &str = "raise the effort, or use fewer inputs";
 
 impl Search<'_> {
@@ -54,6 +56,12 @@ impl Search<'_> {
                     (cheapest, best) = (rate, index);
                 }
             }
+        }
+        // A path on the brink of a layer's switching off may not survive being priced on other samples. With one
+        // parameter the goal cannot fit their noise, so the search's own value still bounds the rate.
+        if self.goal.parameters() == 1 {
+            let bound = |path: &Path| path.value + SEARCH_ERRORS * path.variance.sqrt();
+            lowest = paths.iter().filter(|path| path.is_complete()).map(bound).fold(lowest, f64::min);
         }
         if cheapest.std_error.is_finite() && cheapest.value.is_finite() {
             // A rival that was priced more roughly may be the cheaper one after all.

@@ -27,7 +27,10 @@ const RELIEVED: f64 = 0.75;
 const NEARLY_AS_CHEAP: f64 = 1.03;
 /// A direction that makes the last layer pay this many times as much is the wrong one.
 const HARMED: f64 = 1.3;
+/// A layer that switches off shrinks its kernel by orders of magnitude within a hundredth of a nat. The bisections go on
+/// to the second count while they have met no path that is cheaper than the cheapest, though the bracket may hold one.
 const BISECTIONS: usize = 5;
+const MOST_BISECTIONS: usize = 14;
 /// A layer's cost is multiplied by this at each step of a stretch, unless it pays less than this share of the path.
 const STRETCH: f64 = 2.0;
 const IDLE_SHARE: f64 = 1e-3;
@@ -52,9 +55,10 @@ fn differences(layer: &Layer) -> Mat<f64> {
     Mat::from_fn(rows, rows, |i, j| f64::from(i == j) - 1.0 / rows as f64)
 }
 
-fn grows_and_shrinks(lead: &Lead) -> bool {
-    let traces = || lead.iter().map(|(_, direction)| linalg::trace(direction.as_ref()));
-    traces().any(|trace| trace > 0.0) && traces().any(|trace| trace < 0.0)
+/// The direction that rewards each row's variance as much as its receptive `field` reads it.
+fn read_variances(layer: &Layer, field: &[f64]) -> Mat<f64> {
+    let most = field.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
+    variances(layer, |row| field[row] / most)
 }
 
 impl Search<'_> {
@@ -67,12 +71,37 @@ impl Search<'_> {
         fields
     }
 
-    /// The earlier layers that switch off more cheaply if the kernel before them grows.
-    pub(super) fn fading_layers(&self) -> Vec<usize> {
-        (1..self.layers.len() - 1).filter(|&index| self.layers[index].readout.fades_when_negative()).collect()
+    /// The layers that switch off more cheaply if the kernel before them grows.
+    fn fading_layers(&self) -> impl Iterator<Item = usize> {
+        (1..self.layers.len()).filter(|&index| self.layers[index].readout.fades_when_negative())
     }
 
-    /// The likeliest first: collapse of what the last layer's `tilt` reads, alone or after growth, and its growth; then
+    /// For each fading layer, growth of the layer before it or of all before it, and then its own collapse. The last
+    /// layer needs no lead to collapse, and gains nothing unless its `tilt` shrinks something.
+    pub(super) fn fading_leads(&self, tilt: &Mat<f64>) -> Vec<Lead> {
+        let last = self.layers.len() - 1;
+        let fields = self.receptive_fields(tilt);
+        let growth = |index: usize| (index, read_variances(&self.layers[index], &fields[index]));
+        let last_shrinks = tilt.diagonal().column_vector().iter().any(|&entry| entry < 0.0);
+        let mut leads = Vec::new();
+        for fading in self.fading_layers().filter(|&index| index < last || last_shrinks) {
+            let collapse = (fading < last).then(|| (fading, -growth(fading).1));
+            let firsts = if fading > 1 { vec![fading - 1, 0] } else { vec![0] };
+            for first in firsts {
+                leads.push((first..fading).map(growth).chain(collapse.clone()).collect());
+            }
+        }
+        leads
+    }
+
+    /// Whether a lead makes the kernel before a fading layer grow.
+    fn grows_towards_fading(&self, lead: &Lead) -> bool {
+        let grows =
+            |index: usize| lead.iter().any(|(own, direction)| *own == index && linalg::trace(direction.as_ref()) > 0.0);
+        self.fading_layers().any(|fading| grows(fading - 1))
+    }
+
+    /// The likeliest first: collapse of what the last layer's `tilt` reads, and its growth; then
     /// collapse of a whole kernel, of some inputs or of one row; and rows merging.
     pub(super) fn standard_leads(&self, tilt: &Mat<f64>) -> Vec<Lead> {
         let last = self.layers.len() - 1;
@@ -90,10 +119,7 @@ impl Search<'_> {
             leads.extend(new);
         };
         let fields = self.receptive_fields(tilt);
-        let read = |index: usize, layer: &Layer| {
-            let most = fields[index].iter().copied().fold(f64::MIN_POSITIVE, f64::max);
-            variances(layer, |row| fields[index][row] / most)
-        };
+        let read = |index: usize, layer: &Layer| read_variances(layer, &fields[index]);
         add(&narrowest_first, &|index, layer| -read(index, layer));
 
         // Where all that follows is homogeneous, the limit's own gradient shows what the other directions gain.
@@ -122,11 +148,6 @@ impl Search<'_> {
                 add(&[index], &|_, layer| -variances(layer, |row| f64::from(row == only)));
             }
         }
-        let after_growth = |index: usize| {
-            vec![(index - 1, read(index - 1, &self.layers[index - 1])), (index, -read(index, &self.layers[index]))]
-        };
-        let after_collapses = leads.len().min(self.layers.len());
-        leads.splice(after_collapses..after_collapses, self.fading_layers().into_iter().map(after_growth));
         leads
     }
 
@@ -192,17 +213,23 @@ impl Search<'_> {
         let needed = &alone.tilts[last].mean - &self.layers[last].limit_mean;
         let rows = lead.iter().map(|(_, direction)| direction.nrows()).max().unwrap_or(1);
         // A descent takes back most of what a growth before a collapse costs.
-        let paying = if grows_and_shrinks(lead) { &lead[lead.len() - 1..] } else { lead };
+        let is_fading = self.grows_towards_fading(lead);
+        let paying = if is_fading { &lead[lead.len() - 1..] } else { lead };
         let most_cost = (OVERSPEND * cheapest / self.alpha_of(paying)).min(MOST_COST_PER_ROW * rows as f64);
         let paid_alone = self.paid_by_last(alone);
         // Growth harms until the collapse after it is deep enough.
-        let most_paid = if grows_and_shrinks(lead) { f64::INFINITY } else { HARMED * paid_alone };
+        let most_paid = if is_fading { f64::INFINITY } else { HARMED * paid_alone };
         let mut starts: Vec<Path> = Vec::new();
         // The last layer has to undo the push at `too_far`, and not at `short`.
         let (mut short, mut too_far) = (0.0, f64::INFINITY);
         let mut cost = FIRST_COST;
         let mut bisections = 0;
-        while bisections < BISECTIONS {
+        loop {
+            let is_beaten = starts.iter().any(|start| start.value < cheapest);
+            let may_hide_path = !is_beaten && short * self.alpha_of(lead) < cheapest;
+            if bisections >= if may_hide_path { MOST_BISECTIONS } else { BISECTIONS } {
+                break;
+            }
             let mut pushes: Vec<Push> = self.idle_pushes();
             lead.iter().for_each(|(index, direction)| pushes[*index] = (direction.clone(), cost));
             let path = self.forward(&pushes, false)?;

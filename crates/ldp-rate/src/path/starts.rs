@@ -86,11 +86,14 @@ impl Search<'_> {
         let allowed = self.affordable_starts() * if hints.starts.is_empty() { 1 } else { 4 };
         let rows = self.layers[self.layers.len() - 1].readout.rows();
         let tilt = paths.first().and_then(|path| path.tilts.last()).map(|tilted| tilted.tilt.clone());
-        let mut leads = self.standard_leads(&tilt.unwrap_or_else(|| Mat::identity(rows, rows)));
+        let tilt = tilt.unwrap_or_else(|| Mat::identity(rows, rows));
+        let mut leads = self.standard_leads(&tilt);
         // A scan costs about a third of a descent. Each layer's collapse is always tried.
-        let fading = self.fading_layers().len();
-        leads.truncate((3 * allowed).max(self.layers.len()) + fading);
-        let most_descents = allowed.max(FEWEST_DESCENTS) + fading;
+        leads.truncate((3 * allowed).max(self.layers.len()));
+        let mut fading_leads = self.fading_leads(&tilt);
+        let most_descents = allowed.max(FEWEST_DESCENTS) + fading_leads.len().div_ceil(2);
+        fading_leads.retain(|lead| !leads.contains(lead));
+        leads.extend(fading_leads);
         leads.splice(0..0, hints.leads.iter().cloned());
         let alphas = self.alphas;
         let mut descents = 0;

@@ -30,6 +30,8 @@ const RARE_UNTILTED_SHARE: f64 = 0.01;
 const LEAST_SWEPT_SHARE: f64 = 0.25;
 /// A network is not drawn whole if a stand-in with the same narrow layers has this many times fewer channels.
 const WORTHWHILE_SAVING: usize = 8;
+/// The share of the work that each of the two stand-ins gets.
+const STAND_IN_WORK_SHARE: f64 = 1.0 / 3.0;
 
 /// When a sampler stops.
 #[derive(Clone, Copy)]
@@ -197,7 +199,7 @@ impl Problem<'_> {
         channels: &[usize],
         budget: Budget,
     ) -> Result<Probability, RateError> {
-        let budget = Budget { work: 0.25 * budget.work, ..budget };
+        let budget = Budget { work: STAND_IN_WORK_SHARE * budget.work, ..budget };
         let (stand_in, mut measured) = self.sample_stand_in(chain, channels, budget)?;
         if stand_in == channels {
             return Ok(measured);

@@ -41,8 +41,10 @@ const LIKELY_ROUTE_SHARE: f64 = 0.7;
 const ANY_ROUTE_SHARE: f64 = 0.27;
 /// The draws before a run's precision is first judged.
 const FIRST_DRAWS: usize = 4000;
-/// With fewer effective draws than this, a run goes on for up to [`OVERTIME`] times the draws that it was allowed.
+/// With fewer effective draws than this, or a larger unseen share than they would leave as noise, a run goes on for up
+/// to [`OVERTIME`] times the draws that it was allowed.
 const ENOUGH_EFFECTIVE: f64 = 100.0;
+const LITTLE_UNSEEN: f64 = 0.1;
 const OVERTIME: usize = 4;
 /// An estimate that may have missed more than this share of the probability cannot be trusted.
 pub(super) const MOST_UNSEEN: f64 = 0.35;
@@ -297,7 +299,7 @@ impl<'a> Sampler<'a> {
             draws.extend(more?);
             let sampled = Sampled::of(&draws, &self.curvatures);
             // A few more draws are better than an answer that cannot be used.
-            let is_poor = (1.0..ENOUGH_EFFECTIVE).contains(&sampled.effective) || sampled.unseen_share > MOST_UNSEEN;
+            let is_poor = (1.0..ENOUGH_EFFECTIVE).contains(&sampled.effective) || sampled.unseen_share > LITTLE_UNSEEN;
             let is_worth_more = is_poor && wanted < OVERTIME * most_draws;
             if sampled.std_error <= precision || (wanted >= most_draws && !is_worth_more) {
                 return Ok(sampled);

@@ -17,6 +17,8 @@ use crate::{BuiltinStatistic, Event, Side};
 const TAIL_SIZE: f64 = 1.5;
 const MOST_TAIL_SHARE: f64 = 0.2;
 const FEWEST_IN_TAIL: usize = 10;
+/// The tip is the heaviest quarter of the tail.
+const TAILS_PER_TIP: usize = 4;
 /// The mean excess of z²/2 over a level that one normal in 40 passes. Hill's estimate of κ is low by this factor.
 const MEAN_EXCESS: f64 = 0.88;
 
@@ -60,9 +62,13 @@ pub(super) fn share_beyond_tail(log_weights: &[f64]) -> f64 {
     if tail_size < FEWEST_IN_TAIL {
         return 0.0;
     }
-    let (tail, level, _) = hits.select_nth_unstable_by(tail_size, |a, b| b.total_cmp(a));
-    let index = tail.iter().map(|weight| weight - *level).sum::<f64>() / tail_size as f64 / MEAN_EXCESS;
-    share_beyond(draws, index)
+    hits.select_nth_unstable_by(tail_size, |a, b| b.total_cmp(a));
+    let tail = &mut hits[..=tail_size];
+    tail.sort_by(|a, b| b.total_cmp(a));
+    let hill = |size: usize| tail[..size].iter().map(|weight| weight - tail[size]).sum::<f64>() / size as f64;
+    // The weights of a mixture can fall steeply at first and then level off, which only the very heaviest show.
+    let tip_size = (tail_size / TAILS_PER_TIP).max(FEWEST_IN_TAIL);
+    share_beyond(draws, hill(tail_size).midpoint(hill(tip_size)) / MEAN_EXCESS)
 }
 
 #[cfg(test)]

@@ -179,8 +179,8 @@ fn the_width_of_a_max_pooled_network_is_right_at_the_least_effort() {
     let head = format!(
         "{{type='flatten'}}, {{type='dense', channels=12, {prior}}}, {{type='relu'}}, {{type='dense', channels=1}}"
     );
-    let image: Vec<f64> = (0..14 * 14).map(|pixel| f64::from(pixel * pixel).sin().max(0.0)).collect();
-    let (arch, x) = network("channels=1, shape=[14, 14]", &format!("{}, {}, {head}", stage(6), stage(6)), &image);
+    let image: Vec<f64> = (0..10 * 10).map(|pixel| f64::from(pixel * pixel).sin().max(0.0)).collect();
+    let (arch, x) = network("channels=1, shape=[10, 10]", &format!("{}, {}, {head}", stage(6), stage(6)), &image);
 
     // So small a tolerance lies in the range of the central limit, where the variance falls as 1/n.
     let mut simulation = SimulationOptions::new(DRAWS, 1);
