@@ -146,3 +146,18 @@ fn earlier_layers_grow_so_that_a_later_one_can_switch_off() {
     assert!((found.value - LEAST_RATE).abs() < 4.0 * found.std_error.hypot(TRUTH_ERROR), "{found:?}");
     assert!(found.doubts.is_empty() && found.dearest_layer() == Some(4), "{found:?}");
 }
+
+#[test]
+fn earlier_layers_grow_so_that_the_last_can_switch_off() {
+    // By dynamic programming over the first input's scalar kernels.
+    const LEAST_RATE: f64 = 4.945;
+    const TRUTH_ERROR: f64 = 2.5e-3;
+    let hidden = [0.5, 2.0, 0.5]
+        .map(|variance| format!("{{type='dense', channels=5, weight_var={variance}, bias_var=0.1}}, {{type='gelu'}},"));
+    let layers = hidden.concat() + "{type='dense', channels=1, weight_var=0.5, bias_var=0.1}";
+    let (arch, x) = network("channels=3, shape=[]", &layers, &[-1.21490, -0.39229, 0.71511]);
+    let event = Event::new(&BuiltinStatistic::Trace, Side::Below, 0.10000000039601899);
+    let rate = tail(&arch, &x, event, quick(0), &Silent).unwrap().rate;
+    assert!((rate.value - LEAST_RATE).abs() < 4.0 * rate.std_error.hypot(TRUTH_ERROR), "{rate:?}");
+    assert!(rate.std_error < 0.05, "{rate:?}");
+}
