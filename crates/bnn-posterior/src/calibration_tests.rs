@@ -1,7 +1,7 @@
 //! Simulation-based calibration (Talts et al., 2018). Draw a network from the prior and data from the network: if the
 //! sampler is right, that network is one more posterior draw, and its rank among the sampler's draws is uniform.
 
-use cnn_arch::support::{fill_normal, stream};
+use bnn_numerics::{fill_normal, stream};
 use cnn_arch::{Architecture, Batch, Inputs, Network, Silent};
 use rand::RngExt;
 use rayon::prelude::*;

@@ -5,9 +5,9 @@
 
 use std::f64::consts::TAU;
 
+use bnn_numerics::linalg::{self, Cholesky};
+use bnn_numerics::{Stream, normal_matrix};
 use cnn_arch::Real;
-use cnn_arch::linalg::{self, Cholesky};
-use cnn_arch::support::{Stream, fill_normal};
 use faer::{Mat, MatMut, MatRef};
 
 use crate::gp::pivot_resolution;
@@ -111,12 +111,9 @@ impl<'a, T: Real> Collapsed<'a, T> {
 
     /// One draw of the last layer's weights, a column for each channel: a prior draw, corrected by Matheron's rule.
     pub fn draw(&self, rng: &mut Stream) -> Mat<f64> {
-        let mut normals = |rows: usize| {
-            let mut normals = Mat::zeros(rows, self.weights.ncols());
-            (0..normals.ncols()).for_each(|column| fill_normal(rng, normals.col_as_slice_mut(column)));
-            normals
-        };
-        let (prior, noise): (Mat<f64>, Mat<f64>) = (normals(self.features.ncols()), normals(self.features.nrows()));
+        let channels = self.weights.ncols();
+        let prior = normal_matrix(rng, self.features.ncols(), channels);
+        let noise = normal_matrix(rng, self.features.nrows(), channels);
         let imagined = times(self.features, prior.as_ref()) + noise * self.noise_var.sqrt();
         prior + &self.weights - self.solve(imagined.as_ref()).1
     }

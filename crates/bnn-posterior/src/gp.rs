@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use cnn_arch::linalg::{self, Cholesky};
+use bnn_numerics::linalg::{self, Cholesky};
 use faer::{Mat, MatRef};
 
 use crate::error::{PosteriorError, check_count, check_finite};

@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use cnn_arch::linalg;
+use bnn_numerics::linalg;
 use faer::MatRef;
 
 use crate::PosteriorError;

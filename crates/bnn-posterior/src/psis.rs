@@ -1,6 +1,6 @@
 //! Pareto-smoothed importance sampling (Vehtari, Simpson, Gelman, Yao and Gabry, 2024).
 
-use cnn_arch::support::log_sum_exp;
+use bnn_numerics::{effective_size, log_sum_exp};
 
 /// Log weights closer than this differ by rounding alone.
 pub(crate) const TIE: f64 = 1e-10;
@@ -16,14 +16,6 @@ pub(crate) struct Smoothed {
     /// −∞ if the largest weights are all equal, and ∞ if too few stand out to fit a tail to.
     pub pareto_k: f64,
     pub ess: f64,
-}
-
-/// (Σ w)² / Σ w².
-pub(crate) fn effective_size(log_weights: &[f64]) -> f64 {
-    let largest = log_weights.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-    let weights = log_weights.iter().map(|log_weight| (log_weight - largest).exp());
-    let (sum, squares) = weights.fold((0.0, 0.0), |(sum, squares), weight| (sum + weight, squares + weight * weight));
-    sum * sum / squares
 }
 
 /// The shape and scale of a generalised Pareto law for ascending `excesses`, by Zhang and Stephens (2009), with the

@@ -4,7 +4,7 @@
 //! moves by δkᵀα − βᵀδKα, a variance by δk₀ − 2δkᵀβ + βᵀδKβ, and the log evidence by about ½αᵀδKα. So with
 //! a = ‖d∘α‖ and b = ‖d∘β‖ + √k₀, their typical errors are η·a·b, η·b² and ½η·a².
 
-use cnn_arch::linalg::Cholesky;
+use bnn_numerics::linalg::Cholesky;
 use faer::{ColRef, MatRef};
 
 use crate::Prediction;

@@ -2,10 +2,10 @@
 
 use std::f64::consts::FRAC_2_PI;
 
+use bnn_numerics::{Moments, Z_95};
+
 use crate::error::{PosteriorError, check_count};
 
-/// The normal quantile of a two-sided 95% interval.
-const Z_95: f64 = 1.959_963_984_540_054;
 /// The bins of confidence, of equal width from 0 to 1.
 const BINS: usize = 10;
 
@@ -21,10 +21,11 @@ pub struct Score {
 impl Score {
     /// The mean of independent samples.
     pub fn mean(samples: &[f64]) -> Self {
-        let count = samples.len() as f64;
-        let value = samples.iter().sum::<f64>() / count;
-        let variance = samples.iter().map(|sample| (sample - value).powi(2)).sum::<f64>() / (count - 1.0);
-        Self { value, std_error: if variance.is_nan() { f64::INFINITY } else { (variance / count).sqrt() } }
+        let moments = Moments::of(samples.iter().copied());
+        Self {
+            value: moments.mean,
+            std_error: if moments.variance.is_nan() { f64::INFINITY } else { moments.std_error() },
+        }
     }
 
     /// A share of trials. The error is Agresti and Coull's, which is not 0 when every trial succeeds.

@@ -264,7 +264,7 @@ impl Architecture {
     /// [`Network`](crate::Network) takes.
     pub fn draw_weights<T: Real>(&self, rng: &mut impl rand::Rng) -> Vec<T> {
         let mut weights = vec![T::ZERO; self.parameter_count()];
-        crate::support::fill_normal(rng, &mut weights);
+        bnn_numerics::fill_normal(rng, &mut weights);
         weights
     }
 }

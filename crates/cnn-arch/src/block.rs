@@ -6,10 +6,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use bnn_numerics::linalg::{self, add_scaled};
+use bnn_numerics::vectorised;
 use faer::{Mat, MatRef};
 
-use crate::support::vectorised;
-use crate::{Activation, Patches, Real, Weights, linalg};
+use crate::{Activation, Patches, Real, Weights};
 
 /// One step of a [`Block`] before its patches are cut. Activations in a row are merged, and identities dropped.
 #[derive(Clone, Debug)]
@@ -250,11 +251,6 @@ impl Op {
             }
         }
     }
-}
-
-#[inline(always)]
-fn add_scaled<T: Real>(sums: &mut [T], scale: T, values: &[T]) {
-    sums.iter_mut().zip(values).for_each(|(sum, &value)| *sum += scale * value);
 }
 
 fn pool<T: Real>(patches: &Patches, before: &[T], run: usize, after: &mut Vec<T>, start: T, fold: impl Fn(T, T) -> T) {

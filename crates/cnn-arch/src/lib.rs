@@ -11,17 +11,17 @@ mod monitor;
 mod network;
 mod patches;
 mod presets;
-mod real;
 
 // Shared by the crates of this workspace, and not covered by its compatibility promise.
 #[doc(hidden)]
-pub mod linalg;
-#[doc(hidden)]
 pub mod support;
+#[doc(hidden)]
+pub use bnn_numerics::linalg;
 
 pub use activation::{Activation, Builtin, gaussian_mean, gaussian_product};
 pub use architecture::{Architecture, Shape, Stage};
 pub use block::{Block, Op, Tape};
+pub use bnn_numerics::Real;
 pub use error::ArchError;
 pub use inputs::{Inputs, InputsError};
 pub use layer::{Layer, Weights};
@@ -29,9 +29,8 @@ pub use monitor::{Cancelled, Monitor, Silent};
 pub use network::{Batch, Network};
 pub use patches::{Axis, Grid, Padding, PatchExtractor, Patches, Window};
 pub use presets::{Preset, presets};
-pub use real::Real;
 
 /// A generator for [`Architecture::draw_weights`], for callers that have none of their own.
 pub fn seeded(seed: u64) -> impl rand::Rng {
-    support::stream(seed, "user", 0)
+    bnn_numerics::stream(seed, "user", 0)
 }

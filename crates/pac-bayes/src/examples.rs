@@ -1,6 +1,6 @@
 //! Labelled examples, their fingerprint, and their split between the prior and the certificate.
 
-use cnn_arch::support::stream;
+use bnn_numerics::stream;
 use cnn_arch::{Architecture, Inputs};
 use rand::RngExt;
 use sha2::{Digest, Sha256};

@@ -8,7 +8,6 @@ mod gp;
 mod guarantee;
 mod kl;
 mod last_layer;
-mod lbfgs;
 mod prices;
 mod sampled;
 mod train;

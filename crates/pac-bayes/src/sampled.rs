@@ -2,7 +2,8 @@
 
 use std::num::NonZeroU64;
 
-use cnn_arch::{Monitor, support::stream};
+use bnn_numerics::stream;
+use cnn_arch::Monitor;
 use rand::Rng;
 use rayon::prelude::*;
 

@@ -2,7 +2,7 @@
 
 use std::f64::consts::PI;
 
-use cnn_arch::support::stream;
+use bnn_numerics::stream;
 use cnn_arch::{Architecture, Batch, Inputs, Monitor, Network};
 use rayon::prelude::*;
 

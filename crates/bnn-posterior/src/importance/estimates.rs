@@ -1,7 +1,7 @@
 //! From smoothed weights to predictions, their errors, and equally weighted draws.
 
+use bnn_numerics::stream;
 use cnn_arch::Monitor;
-use cnn_arch::support::stream;
 use rand::RngExt;
 use rayon::prelude::*;
 

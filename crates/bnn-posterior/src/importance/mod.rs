@@ -8,13 +8,13 @@ mod widening;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use cnn_arch::support::log_sum_exp;
+use bnn_numerics::{effective_size, log_mean_exp};
 use cnn_arch::{Cancelled, Monitor};
 use rayon::prelude::*;
 
 pub(crate) use self::proposal::Proposal;
 pub(crate) use self::second_opinion::{Span, check_with_prior_draws, check_with_wide_draws};
-use crate::psis::{Smoothed, effective_size, smooth_if_faithful};
+use crate::psis::{Smoothed, smooth_if_faithful};
 use crate::{FinitePosterior, PosteriorError, Problem, SamplerOptions, heavy_tails, vanishing};
 
 const MOST_PARETO_K: f64 = 0.7;
@@ -170,7 +170,7 @@ fn estimate(
     let draws = raw.len() as f64;
     Ok(FinitePosterior {
         // From the raw weights, whose mean is unbiased.
-        log_evidence: log_sum_exp(raw) - draws.ln(),
+        log_evidence: log_mean_exp(raw),
         log_evidence_std_error: ((draws / effective_size(raw) - 1.0).max(0.0) / (draws - 1.0)).sqrt(),
         ess: smoothed.ess,
         pareto_k: Some(smoothed.pareto_k),

@@ -3,7 +3,7 @@
 //! In a network of few weights, a mode far out in the prior can be cut off from the rest, and the weights of draws that
 //! miss it show nothing amiss. So some draws then come from a wider law, and all are weighted against the mixture.
 
-use cnn_arch::support::{Stream, fill_normal, stream};
+use bnn_numerics::{Stream, fill_normal, stream};
 use cnn_arch::{Batch, Network};
 use faer::Mat;
 

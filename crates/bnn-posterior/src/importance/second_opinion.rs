@@ -5,13 +5,13 @@
 //! Their evidence, and their second moment weighted against the whole evidence, are then parts of the true ones, and
 //! should not exceed what was found.
 
+use bnn_numerics::{effective_size, log_sum_exp};
 use cnn_arch::Monitor;
-use cnn_arch::support::log_sum_exp;
 use rayon::prelude::*;
 
 use super::estimates::{PIECES, thin};
 use super::proposal::Proposal;
-use crate::psis::{TIE, effective_size};
+use crate::psis::TIE;
 use crate::{FinitePosterior, PosteriorError};
 
 /// With more weights, modes are less cut off from each other, and prior draws seldom meet one.

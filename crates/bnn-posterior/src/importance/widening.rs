@@ -3,8 +3,8 @@
 //! The likelihood depends on a first-stage unit's weights only along the directions that the inputs span. Widening any
 //! other direction finds nothing, and takes from the weight of every draw that does find something.
 
-use cnn_arch::support::{Stream, log_sum_exp};
-use cnn_arch::{Architecture, linalg};
+use bnn_numerics::{Stream, linalg, log_mean_exp};
+use cnn_arch::Architecture;
 use faer::MatRef;
 use rand::RngExt;
 
@@ -26,7 +26,7 @@ struct Axis {
 
 impl Axis {
     fn coordinate(&self, unit: &[f64]) -> f64 {
-        self.direction.iter().zip(unit).map(|(direction, weight)| direction * weight).sum()
+        linalg::dot(&self.direction, unit)
     }
 }
 
@@ -85,7 +85,7 @@ impl Widening {
     fn widen_unit(&self, unit: &mut [f64]) {
         for axis in &self.axes {
             let shift = (self.scale(axis) - 1.0) * axis.coordinate(unit);
-            unit.iter_mut().zip(&axis.direction).for_each(|(weight, direction)| *weight += shift * direction);
+            linalg::add_scaled(unit, shift, &axis.direction);
         }
     }
 
@@ -110,7 +110,7 @@ impl Widening {
         if self.is_whole {
             units.iter().sum::<f64>() + later.iter().map(|&weight| log_ratio(weight, WIDE_PRIOR)).sum::<f64>()
         } else {
-            log_sum_exp(&units) - (self.units as f64).ln()
+            log_mean_exp(&units)
         }
     }
 }

@@ -1,7 +1,7 @@
 //! A preconditioner from some of the kernel's columns, gathered in one pass over the tiles.
 
+use bnn_numerics::linalg::{self, Cholesky};
 use cnn_arch::Monitor;
-use cnn_arch::linalg::{self, Cholesky};
 use faer::{Mat, MatRef};
 use gp_kernel::TileSource;
 

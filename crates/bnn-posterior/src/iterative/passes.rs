@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use cnn_arch::{Cancelled, Monitor, linalg};
+use bnn_numerics::linalg;
+use cnn_arch::{Cancelled, Monitor};
 use faer::{Mat, MatRef};
 use gp_kernel::{KernelError, TileSource};
 use rayon::prelude::*;

@@ -1,5 +1,7 @@
 //! Likelihoods of class labels.
 
+use bnn_numerics::{log_softmax, softmax};
+
 use super::Likelihood;
 
 /// Two classes from one output f: class 1 has probability 1 / (1 + e⁻ᶠ). The target is 0 or 1.
@@ -44,22 +46,14 @@ impl Likelihood for Bernoulli {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Softmax;
 
-/// Measured from the largest output, so that the probabilities sum to 1 however large the outputs are.
-fn softmax(outputs: &[f64], probabilities: &mut [f64]) {
-    let largest = outputs.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-    probabilities.iter_mut().zip(outputs).for_each(|(share, output)| *share = (output - largest).exp());
-    let total: f64 = probabilities.iter().sum();
-    probabilities.iter_mut().for_each(|share| *share /= total);
-}
-
 impl Likelihood for Softmax {
     fn log_density(&self, outputs: &[f64], target: &[f64]) -> f64 {
-        let largest = outputs.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-        outputs[target[0] as usize] - largest - outputs.iter().map(|output| (output - largest).exp()).sum::<f64>().ln()
+        log_softmax(outputs, target[0] as usize)
     }
 
     fn gradient(&self, outputs: &[f64], target: &[f64], gradient: &mut [f64]) {
-        softmax(outputs, gradient);
+        gradient.copy_from_slice(outputs);
+        softmax(gradient);
         gradient.iter_mut().for_each(|slope| *slope = -*slope);
         gradient[target[0] as usize] += 1.0;
     }
@@ -78,8 +72,8 @@ impl Likelihood for Softmax {
     }
 
     fn probabilities(&self, outputs: &[f64]) -> Vec<f64> {
-        let mut probabilities = vec![0.0; outputs.len()];
-        softmax(outputs, &mut probabilities);
+        let mut probabilities = outputs.to_vec();
+        softmax(&mut probabilities);
         probabilities
     }
 }

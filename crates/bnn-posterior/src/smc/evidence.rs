@@ -6,11 +6,11 @@
 
 use std::time::Instant;
 
+use bnn_numerics::{Moments, log_mean_exp};
 use cnn_arch::Real;
-use cnn_arch::support::log_sum_exp;
 
 use super::Run;
-use super::tempering::{Route, Schedule, mean_and_variance};
+use super::tempering::{Route, Schedule};
 use crate::PosteriorError;
 use crate::importance::Proposal;
 use crate::problem::WIDE_PRIOR;
@@ -42,13 +42,12 @@ impl Evidence {
     /// From the logarithms of independent, unbiased estimates. A few of them may agree by chance, so the variance is at
     /// least `least_variance`.
     pub fn of_groups(logs: &[f64], least_variance: f64) -> Self {
-        let count = logs.len() as f64;
-        let value = log_sum_exp(logs) - count.ln();
-        let (mean, variance) = mean_and_variance(logs.iter().copied());
+        let value = log_mean_exp(logs);
+        let groups = Moments::of(logs.iter().copied());
         // Each logarithm is low by half its variance, and averaging the estimates makes up only part of that. Past one
         // deviation that rule fails, and the other direction shows the bias.
-        let unseen = (0.5 * variance - (value - mean)).max(0.0).min(variance.sqrt());
-        Self { value, std_error: (variance / count).max(least_variance).sqrt().hypot(unseen) }
+        let unseen = (0.5 * groups.variance - (value - groups.mean)).max(0.0).min(groups.variance.sqrt());
+        Self { value, std_error: groups.variance_of_mean().max(least_variance).sqrt().hypot(unseen) }
     }
 
     fn is_clearly_below(self, other: Self) -> bool {
@@ -90,8 +89,8 @@ impl Bracket {
 
     /// Takes each particle's log likelihood when the bracket was made, and at the end of the run.
     pub fn allow_for_rise(&mut self, before: &[f64], after: &[f64]) {
-        let (mean, variance) = mean_and_variance(after.iter().zip(before).map(|(after, before)| after - before));
-        self.late_rise = (mean - DISAGREEMENT_ERRORS * (variance / before.len() as f64).sqrt()).max(0.0);
+        let rise = Moments::of(after.iter().zip(before).map(|(after, before)| after - before));
+        self.late_rise = (rise.mean - DISAGREEMENT_ERRORS * rise.std_error()).max(0.0);
     }
 
     pub fn warning(&self) -> Option<String> {

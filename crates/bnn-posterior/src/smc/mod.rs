@@ -12,7 +12,7 @@ mod tempering;
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
-use cnn_arch::support::{fill_normal, stream};
+use bnn_numerics::{fill_normal, median, stream};
 use cnn_arch::{Batch, Monitor, Network, Real};
 use rayon::prelude::*;
 
@@ -20,7 +20,7 @@ use self::budget::Budget;
 use self::deadline::Deadline;
 pub(crate) use self::moves::{AcceptRule, metropolis};
 use self::moves::{Level, MoveReport, Mover, Particle};
-use self::tally::{Block, FEWEST_BLOCKS, Tally, median};
+use self::tally::{Block, FEWEST_BLOCKS, Tally};
 use self::target::{Target, Workspace};
 use crate::importance::{Proposal, Span, check_with_prior_draws, check_with_wide_draws};
 use crate::{Draws, FinitePosterior, PosteriorError, Problem, SamplerOptions, heavy_tails, vanishing};
@@ -178,7 +178,7 @@ impl<'a, T: Real> Run<'a, T> {
         work: impl Fn(
             (&Target<T>, &mut Workspace<T>),
             &mut Particle<T>,
-            &mut cnn_arch::support::Stream,
+            &mut bnn_numerics::Stream,
         ) -> Result<(MoveReport, R), PosteriorError>
         + Sync,
     ) -> Result<(MoveReport, Vec<R>), PosteriorError> {

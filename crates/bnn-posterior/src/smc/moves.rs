@@ -4,7 +4,7 @@
 use std::f64::consts::FRAC_PI_2;
 use std::ops::Range;
 
-use cnn_arch::support::{Stream, fill_normal, vectorised};
+use bnn_numerics::{Stream, fill_normal, vectorised};
 use cnn_arch::{Cancelled, Real};
 use rand::RngExt;
 

@@ -3,14 +3,17 @@
 //! Each chain is cut into 4 to 8 equal blocks, which merge in pairs as it grows. The spread of batches of blocks gives
 //! the errors, whatever the autocorrelation within them.
 
+use bnn_numerics::{Moments, median};
+
 use super::target::Observation;
-use super::tempering::mean_and_variance;
 use crate::FinitePosterior;
 use crate::importance::Span;
 
 const MOST_BLOCKS: usize = 8;
 /// Fewer say nothing about whether a chain has settled.
 pub(super) const FEWEST_BLOCKS: usize = MOST_BLOCKS / 2;
+/// With this many chains, whole chains are the finest batches. With fewer, blocks are.
+const MANY_CHAINS: usize = 16;
 
 /// Sums over one block of one chain. Means are measured from a common centre, so that their squares do not cancel.
 #[derive(Clone, Default)]
@@ -49,11 +52,6 @@ pub(super) struct Tally {
     pub groups: usize,
 }
 
-pub(super) fn median(mut values: Vec<f64>) -> Option<f64> {
-    values.sort_by(f64::total_cmp);
-    Some(0.5 * (values.get(values.len() / 2)? + values[(values.len() - 1) / 2]))
-}
-
 impl Tally {
     pub fn draws_per_chain(&self) -> usize {
         self.chains[0].len() * self.block_len
@@ -81,18 +79,18 @@ impl Tally {
         let in_batches = |count: usize| {
             let batches =
                 blocks.chunks_exact(blocks.len() / count).map(|batch| batch.iter().sum::<f64>() / batch.len() as f64);
-            let (mean, variance) = mean_and_variance(batches);
-            (mean, variance / count as f64)
+            Moments::of(batches)
         };
-        let (mean, mut variance) = in_batches(if self.chains.len() >= 16 { self.chains.len() } else { blocks.len() });
+        let finest = in_batches(if self.chains.len() >= MANY_CHAINS { self.chains.len() } else { blocks.len() });
+        let mut variance = finest.variance_of_mean();
         // Coarser batches are noisier, so they are believed only when they are larger than chance would make them.
         for count in [self.chains.len(), self.groups] {
-            let coarse = in_batches(count).1;
+            let coarse = in_batches(count).variance_of_mean();
             if coarse > variance * (1.0 + 2.0 * (2.0 / (count - 1) as f64).sqrt()) {
                 variance = coarse;
             }
         }
-        (mean, variance.sqrt())
+        (finest.mean, variance.sqrt())
     }
 
     /// Split R-hat of one output's mean, each half of each group counting as a chain.
@@ -115,7 +113,8 @@ impl Tally {
             }
         }
         let within = halves.iter().map(|half| half.1).sum::<f64>() / halves.len() as f64;
-        let (between, count) = (mean_and_variance(halves.iter().map(|half| half.0)).1, halves[0].2);
+        let between = Moments::of(halves.iter().map(|half| half.0)).variance;
+        let count = halves[0].2;
         // A prediction that no state changes has nothing to disagree about.
         let floor = 1e-9 * total_variance + f64::MIN_POSITIVE;
         ((count - 1.0) / count * (1.0 + between / (within.max(0.0) + floor))).sqrt().max(1.0)

@@ -1,7 +1,7 @@
 //! The posterior over a network's weights, in standard form: its log likelihood, gradient and predictions.
 
-use cnn_arch::support::Stream;
-use cnn_arch::{Batch, Network, Real, linalg};
+use bnn_numerics::{Stream, linalg};
+use cnn_arch::{Batch, Network, Real};
 use faer::Mat;
 
 use crate::Problem;

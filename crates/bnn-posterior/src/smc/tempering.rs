@@ -2,8 +2,8 @@
 //!
 //! Each group resamples within itself. The groups share only the schedule and the step size.
 
+use bnn_numerics::{Moments, Stream, effective_size, log_mean_exp, log_sum_exp, stream};
 use cnn_arch::Real;
-use cnn_arch::support::{Stream, log_sum_exp, stream};
 use rand::RngExt;
 
 use super::Run;
@@ -11,7 +11,6 @@ use super::deadline::Deadline;
 use super::evidence::Evidence;
 use super::moves::{Level, Mover, Particle};
 use crate::PosteriorError;
-use crate::psis::effective_size;
 
 /// Each step spreads the log weights by this standard deviation, before any refinement.
 const SPREAD: f64 = 0.6;
@@ -51,12 +50,6 @@ impl Ratio {
     fn estimate(&self) -> Evidence {
         Evidence::of_groups(&self.logs, self.least_variance)
     }
-}
-
-pub(super) fn mean_and_variance(values: impl Iterator<Item = f64> + Clone) -> (f64, f64) {
-    let count = values.clone().count() as f64;
-    let mean = values.clone().sum::<f64>() / count;
-    (mean, values.map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0))
 }
 
 /// Systematic resampling.
@@ -142,7 +135,7 @@ impl<T: Real> Run<'_, T> {
         let Level { beta, prior_scale } = self.mover.level;
         let forced = |value: f64| value.powf(1.0 - 1.0 / levels_left as f64);
         let deviation = |of: fn(&Particle<T>) -> f64| {
-            mean_and_variance(self.particles.iter().map(of).filter(|value| value.is_finite())).1.sqrt()
+            Moments::of(self.particles.iter().map(of).filter(|value| value.is_finite())).variance.sqrt()
         };
         if beta < 1.0 {
             let adapted = beta + spread / deviation(|particle| particle.log_likelihood);
@@ -163,7 +156,7 @@ impl<T: Real> Run<'_, T> {
         let size = self.group_size();
         let groups = self.particles.chunks_exact_mut(size).zip(log_weights.chunks_exact(size));
         for ((group, log_weights), log_ratio) in groups.zip(&mut ratio.logs) {
-            *log_ratio += log_sum_exp(log_weights) - (size as f64).ln();
+            *log_ratio += log_mean_exp(log_weights);
             if !log_ratio.is_finite() {
                 return Err(PosteriorError::Breakdown);
             }

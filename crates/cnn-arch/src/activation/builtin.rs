@@ -2,8 +2,9 @@
 
 use std::f64::consts::FRAC_2_SQRT_PI;
 
+use bnn_numerics::{normal_cdf, normal_density};
+
 use super::{Activation, dual, logistic};
-use crate::support::{normal_cdf, normal_density};
 
 /// An activation that an architecture file can name.
 #[derive(Clone, Copy, Debug, PartialEq)]

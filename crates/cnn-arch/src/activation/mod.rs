@@ -4,7 +4,7 @@ mod builtin;
 mod chain;
 mod dual;
 pub(crate) mod logistic;
-pub(crate) mod quadrature;
+mod quadrature;
 
 pub use builtin::Builtin;
 pub(crate) use chain::Chain;

@@ -1,58 +1,12 @@
-//! Gaussian expectations of any function, by adaptive Clenshaw-Curtis quadrature.
-//!
-//! The rule samples the ends of each panel, so a kink close to an end cannot hide from the error estimate.
+//! Gaussian expectations of any function, by adaptive quadrature.
 
-use std::f64::consts::PI;
-use std::sync::LazyLock;
+use bnn_numerics::{integrate, normal_density};
 
 use super::dual::correlation;
-use crate::support::normal_density;
 
-const ORDER: usize = 32;
 /// Deviations covered on each side. Beyond them lies 1e-32 of the mass.
 const REACH: f64 = 12.0;
 const TOLERANCE: f64 = 1e-11;
-/// Bounds the work on a function that never settles, such as noise.
-const MOST_PANELS: usize = 4000;
-
-/// Nodes on [−1, 1], each with its weight in the full rule and in the rule of half the order.
-static RULE: LazyLock<[(f64, f64, f64); ORDER + 1]> = LazyLock::new(|| {
-    let weight = |node: usize, order: usize| {
-        let angle = PI * node as f64 / order as f64;
-        let term = |k: usize| {
-            (if 2 * k == order { 1.0 } else { 2.0 }) * (2.0 * k as f64 * angle).cos() / (4 * k * k - 1) as f64
-        };
-        (if node.is_multiple_of(order) { 1.0 } else { 2.0 }) * (1.0 - (1..=order / 2).map(term).sum::<f64>())
-            / order as f64
-    };
-    std::array::from_fn(|node| {
-        // The ends sit just inside, so that a jump exactly at a break costs no refinement.
-        let position = (PI * node as f64 / ORDER as f64).cos().clamp(-1.0 + 1e-13, 1.0 - 1e-13);
-        (position, weight(node, ORDER), if node % 2 == 0 { weight(node / 2, ORDER / 2) } else { 0.0 })
-    })
-});
-
-/// ∫ f from the first of the rising `breaks` to the last, halving each panel until its error is under `tolerance`.
-pub fn integrate(f: &dyn Fn(f64) -> f64, breaks: &[f64], tolerance: f64) -> f64 {
-    let mut panels: std::collections::VecDeque<_> = breaks.windows(2).map(|ends| (ends[0], ends[1])).collect();
-    let (mut total, mut made) = (0.0, 0);
-    while let Some((low, high)) = panels.pop_front() {
-        let (middle, half) = (0.5 * (low + high), 0.5 * (high - low));
-        let (mut fine, mut coarse) = (0.0, 0.0);
-        for &(node, fine_weight, coarse_weight) in RULE.iter() {
-            let value = half * f(middle + half * node);
-            fine += fine_weight * value;
-            coarse += coarse_weight * value;
-        }
-        if (fine - coarse).abs() > tolerance.max(1e-13 * fine.abs()) && made < MOST_PANELS {
-            panels.extend([(low, middle), (middle, high)]);
-            made += 2;
-        } else {
-            total += fine;
-        }
-    }
-    total
-}
 
 /// Breaks for a standard normal x, and for the places near `centre + scale * x` = 0 where activations bend.
 fn breaks(centre: f64, scale: f64) -> Vec<f64> {

@@ -1,9 +1,8 @@
-//! The architecture format, the finite network, Gaussian moments and linear algebra, against independent truths.
+//! The architecture format, the finite network and Gaussian moments, against independent truths.
 
 mod backward;
 mod format;
 mod forward;
-mod linalg;
 mod moments;
 mod shapes;
 

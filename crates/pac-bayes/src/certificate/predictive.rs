@@ -2,7 +2,7 @@
 //!
 //! Draws are made one at a time and then dropped, so the memory does not grow with their number.
 
-use cnn_arch::support::{fill_normal, stream};
+use bnn_numerics::{fill_normal, stream};
 use cnn_arch::{Cancelled, Monitor};
 use faer::Mat;
 

@@ -1,5 +1,6 @@
 //! Checking a certificate, and running its classifier.
 
+use bnn_numerics::Moments;
 use cnn_arch::{Architecture, Inputs, Monitor};
 use serde::Serialize;
 
@@ -50,10 +51,9 @@ pub struct TestErrors {
     pub mean: f64,
 }
 
-fn mean_and_its_variance(values: &[f64]) -> (f64, f64) {
-    let count = values.len() as f64;
-    let mean = values.iter().sum::<f64>() / count;
-    (mean, values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count * (count - 1.0).max(1.0)))
+/// The variance of the mean of some error rates. A single one shows none.
+fn variance_of_mean(rates: Moments) -> f64 {
+    if rates.count > 1 { rates.variance_of_mean() } else { 0.0 }
 }
 
 impl Certificate {
@@ -187,11 +187,11 @@ impl Certificate {
             Votes::new(examples.count(), arch.output().channels).count(&*predictive, self.seed, monitor, score)?;
         let draws = by_draw.len();
         let of_example = |(i, &class): (usize, &usize)| (draws - votes.of(i, class)) as f64 / draws as f64;
-        let by_example: Vec<f64> = examples.classes.iter().enumerate().map(of_example).collect();
-        let (stochastic, from_draws) = mean_and_its_variance(&by_draw);
+        let over_examples = Moments::of(examples.classes.iter().enumerate().map(of_example));
+        let over_draws = Moments::of(by_draw.iter().copied());
         Ok(TestErrors {
-            stochastic,
-            stochastic_std_error: (from_draws + mean_and_its_variance(&by_example).1).sqrt(),
+            stochastic: over_draws.mean,
+            stochastic_std_error: (variance_of_mean(over_draws) + variance_of_mean(over_examples)).sqrt(),
             vote: error_rate(&votes.majority(), &examples.classes),
             mean: error_rate(&predictive.mean(), &examples.classes),
         })

@@ -10,11 +10,12 @@ mod marginal;
 mod spectrum;
 mod tune;
 
-use cnn_arch::{Monitor, linalg};
+use bnn_numerics::{WinningRule, linalg};
+use cnn_arch::Monitor;
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::marginal::{ErrorRule, QUADRATURE_ERROR};
+pub(crate) use self::marginal::certified_error_rate;
 pub(crate) use self::spectrum::{Mode, ROUNDING_LIMIT};
 use self::{spectrum::Spectrum, tune::Objective};
 use crate::{CertifyError, DeltaSplit, Guarantee, Settings, error::check_count};
@@ -132,7 +133,7 @@ impl GpClassifier {
         check_classes(classes, m, outputs)?;
         let means = MatRef::from_row_major_slice(&self.parameters.means, m, outputs);
         let variances = self.spectrum.marginal_variances(&self.modes);
-        let error = ErrorRule::certified(outputs).errors(means, &variances, classes).rate;
+        let error = certified_error_rate(means, &variances, classes);
         let mode_kl = |(mode, row): (&Mode, faer::RowRef<'_, f64>)| {
             contrasts(outputs) * mode.shrinking_cost() + 0.5 * row.iter().map(|a| a * a).sum::<f64>() / mode.prior
         };
@@ -141,7 +142,7 @@ impl GpClassifier {
         // Scaling the prior's covariance by 1 ± η moves KL by a share of at most 2η, and each rival's chance of
         // winning by at most η/8. Twice that is added.
         let eta = self.spectrum.checked_rounding(self.white_noise(), settings.kernel_error)?;
-        let error_above = (error + QUADRATURE_ERROR + 0.25 * eta * outputs as f64).min(1.0);
+        let error_above = (error + WinningRule::CERTIFIED_ERROR + 0.25 * eta * outputs as f64).min(1.0);
         let kl_above = kl * (1.0 + 4.0 * eta) + (m * outputs) as f64 * f64::EPSILON;
         Guarantee::new(error, error_above, kl_above, m as u64, delta_split(settings), settings.form)
     }
@@ -157,7 +158,7 @@ impl GpClassifier {
         let outputs = self.parameters.outputs;
         check_classes(classes, cross.ncols(), outputs)?;
         let (means, variances) = self.marginals(cross, diagonal)?;
-        Ok(ErrorRule::certified(outputs).errors(means.as_ref(), &variances, classes).rate)
+        Ok(certified_error_rate(means.as_ref(), &variances, classes))
     }
 
     /// Q's means at other examples, a row for each, and its variance at each.

@@ -1,6 +1,6 @@
 //! The kernel in its eigenbasis, where the prior and every posterior of our family are diagonal.
 
-use cnn_arch::linalg;
+use bnn_numerics::linalg;
 use faer::{Mat, MatRef};
 
 use crate::error::{CertifyError, check_count};

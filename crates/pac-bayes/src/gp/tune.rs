@@ -2,20 +2,18 @@
 //!
 //! A position holds ln λ and ln(ε − floor), both over [`LOG_SCALE`], then the means' coefficients in the eigenbasis,
 //! each in units of its posterior deviation. In those units the bound is about equally curved in all of them.
+//! Any position gives a sound certificate, so stopping early costs only tightness.
 
-use cnn_arch::{Cancelled, Monitor, linalg};
+use bnn_numerics::lbfgs::{Point, minimise};
+use bnn_numerics::{WinningRule, linalg};
+use cnn_arch::{Cancelled, Monitor};
 use faer::{Mat, MatRef};
 
-use super::{
-    GpParameters, WHITE_NOISE_GRID, contrasts,
-    marginal::ErrorRule,
-    spectrum::{Mode, ROUNDING_LIMIT, Spectrum},
-};
-use crate::{
-    CertifyError,
-    lbfgs::{Point, minimise},
-    prices::Prices,
-};
+use super::marginal::Errors;
+use super::spectrum::{Mode, ROUNDING_LIMIT, Spectrum};
+use super::{GpParameters, WHITE_NOISE_GRID, contrasts};
+use crate::CertifyError;
+use crate::prices::Prices;
 
 /// The two logarithms act on every coefficient at once, so they take smaller steps.
 const LOG_SCALE: f64 = 0.1;
@@ -107,7 +105,7 @@ impl Objective<'_> {
         let coefficients = self.coefficients(&position);
         let (means, variances) =
             rayon::join(|| self.means(&position, &modes), || self.spectrum.marginal_variances(&modes));
-        let errors = ErrorRule::coarse(self.outputs).errors(means.as_ref(), &variances, self.classes);
+        let errors = Errors::of(&WinningRule::coarse(self.outputs), means.as_ref(), &variances, self.classes);
         let squares: Vec<f64> = coefficients.row_iter().map(|row| row.iter().map(|b| b * b).sum()).collect();
         let kl: f64 = modes
             .iter()

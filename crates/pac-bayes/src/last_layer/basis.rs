@@ -1,7 +1,7 @@
 //! The directions in which the features vary most. They only steer Q, so single precision and a rough answer will do.
 
-use cnn_arch::support::{fill_normal, stream};
-use cnn_arch::{Monitor, Real, linalg};
+use bnn_numerics::{fill_normal, linalg, stream};
+use cnn_arch::{Monitor, Real};
 use faer::{Mat, MatRef};
 use rayon::prelude::*;
 

@@ -1,6 +1,7 @@
 //! A Gaussian over the last stage: its exact KL and empirical error, in double precision.
 
-use cnn_arch::linalg::{self, Cholesky};
+use bnn_numerics::WinningRule;
+use bnn_numerics::linalg::{self, Cholesky};
 use cnn_arch::{Architecture, Cancelled, Inputs, Monitor, Network};
 use faer::{Mat, MatRef};
 use rayon::prelude::*;
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{BLOCK, delta_split, feature_block};
 use crate::certificate::{Context, Marginals};
-use crate::gp::{ErrorRule, QUADRATURE_ERROR, ROUNDING_LIMIT, contrasts};
+use crate::gp::{ROUNDING_LIMIT, certified_error_rate, contrasts};
 use crate::{CertifyError, Examples, Guarantee};
 
 /// Q over the last stage, in units in which P is a standard normal.
@@ -97,7 +98,7 @@ impl GaussianLayer {
             weights,
             explained: linalg::product(inverse.as_ref(), factor.transpose()),
             kl: kl * (1.0 + outputs as f64 * unit) + (outputs * rank) as f64 * eta,
-            slack: QUADRATURE_ERROR + outputs as f64 * (0.25 * eta + drift),
+            slack: WinningRule::CERTIFIED_ERROR + outputs as f64 * (0.25 * eta + drift),
         })
     }
 }
@@ -127,7 +128,7 @@ impl Classifier<'_> {
 
     pub fn terms(&self, examples: &Examples, monitor: &dyn Monitor) -> Result<Terms, CertifyError> {
         let Marginals { means, variances } = self.marginals(&examples.inputs, monitor)?;
-        let error = ErrorRule::certified(means.ncols()).errors(means.as_ref(), &variances, &examples.classes).rate;
+        let error = certified_error_rate(means.as_ref(), &variances, &examples.classes);
         Ok(Terms { error, slack: self.slack, kl: self.kl })
     }
 }

@@ -1,6 +1,6 @@
 //! A mixture over seeded draws of the hidden stages, each under its own Gaussian last layer.
 
-use cnn_arch::support::stream;
+use bnn_numerics::stream;
 use cnn_arch::{Architecture, Cancelled, Inputs, Monitor};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};

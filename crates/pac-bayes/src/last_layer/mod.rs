@@ -8,7 +8,7 @@ mod layer;
 mod mixture;
 mod tune;
 
-use cnn_arch::support::stream;
+use bnn_numerics::stream;
 use cnn_arch::{Architecture, Batch, Inputs, Monitor, Network, Real};
 use faer::Mat;
 use serde::{Deserialize, Serialize};

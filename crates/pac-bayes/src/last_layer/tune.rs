@@ -3,7 +3,9 @@
 //! A position holds ln λ and −ln σ, both over [`LOG_SCALE`], then Σ^(−½) times the shift. In those units the bound is
 //! about equally curved in every direction.
 
-use cnn_arch::{Architecture, Cancelled, Monitor, Network, Real, linalg};
+use bnn_numerics::lbfgs::{Point, minimise};
+use bnn_numerics::{Loss, WinningRule, linalg};
+use cnn_arch::{Architecture, Cancelled, Monitor, Network, Real};
 use faer::{Mat, MatRef};
 use rayon::prelude::*;
 
@@ -11,8 +13,7 @@ use super::basis::{Basis, product, single, total};
 use super::layer::row_squares;
 use super::{BLOCK, GRID_SIZE, GaussianLayer, feature_block, grid_deviation, nearest_grid_index};
 use crate::examples::shuffled;
-use crate::gp::{ErrorRule, Mode, contrasts};
-use crate::lbfgs::{Point, minimise};
+use crate::gp::{Mode, contrasts};
 use crate::prices::Prices;
 use crate::{CertifyError, Examples};
 
@@ -169,7 +170,8 @@ impl<'a> Objective<'a> {
 
     /// The mean error, its gradient in the mean weights, and its derivative in ln λ through the variances.
     fn error(&self, modes: &[Mode], means: MatRef<f64>) -> (f64, Mat<f64>, f64) {
-        let (rule, means) = (ErrorRule::coarse(means.ncols()), single(means));
+        let rule = WinningRule::coarse(means.ncols());
+        let means = single(means);
         let share = (self.blocks.iter().map(|block| block.classes.len()).sum::<usize>() as f64).recip();
         let shrinks = Mat::from_fn(modes.len(), 2, |k, derivative| {
             (modes[k].shrink * if derivative == 1 { modes[k].shrink - 1.0 } else { 1.0 }) as f32
@@ -183,7 +185,7 @@ impl<'a> Objective<'a> {
                     let variance = (block.rest[i] + f64::from(spread[(i, 0)])).max(1e-60);
                     let scores: Vec<f64> =
                         outputs.row(i).iter().map(|&mean| f64::from(mean) / variance.sqrt()).collect();
-                    let (error, slopes) = rule.error(&scores, class);
+                    let Loss { chance: error, gradient: slopes, .. } = rule.loss(&scores, class);
                     let by_scale: f64 = slopes.iter().zip(&scores).map(|(slope, score)| slope * score).sum();
                     sums[0] += share * error;
                     sums[1] -= share * 0.5 * by_scale * f64::from(spread[(i, 1)]) / variance;

@@ -9,7 +9,7 @@ mod sensitivity;
 use std::f64::consts::PI;
 use std::num::NonZeroU64;
 
-use cnn_arch::support::{fill_normal, stream};
+use bnn_numerics::{fill_normal, stream};
 use cnn_arch::{Architecture, Batch, Cancelled, Inputs, Monitor, Network};
 use rand::{Rng, RngExt};
 use rayon::prelude::*;

@@ -4,7 +4,7 @@
 //! and needs no surrogate loss. Means and deviations are measured in units of the prior's deviation σ. KL then does not
 //! depend on σ, which is tuned like any other parameter until it is rounded to the grid.
 
-use cnn_arch::support::{Stream, fill_normal, normal_cdf, normal_density, stream};
+use bnn_numerics::{Stream, fill_normal, normal_cdf, normal_density, stream};
 use cnn_arch::{Architecture, Batch, Monitor, Network, Real};
 use faer::{Mat, MatMut, MatRef};
 use rand::RngExt;

@@ -1,7 +1,7 @@
 //! The procedure of Langford and Caruana (2002): train a network, find for each weight the noise that alone adds five
 //! points of training error, and shrink all those noises by one factor.
 
-use cnn_arch::support::{normal_cdf, normal_quantile};
+use bnn_numerics::{normal_cdf, normal_quantile};
 use cnn_arch::{Architecture, Batch, Monitor, Network};
 use rayon::prelude::*;
 

@@ -1,6 +1,6 @@
 //! Panelled linear algebra against triple loops, on sizes that end inside a third panel.
 
-use cnn_arch::linalg::{self, Cholesky};
+use bnn_numerics::linalg::{self, Cholesky};
 use faer::{Mat, MatRef};
 
 use crate::wiggles;

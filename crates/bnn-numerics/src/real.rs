@@ -1,4 +1,4 @@
-//! The two floating-point types that a finite network can run in.
+//! The two floating-point types that a computation can run in.
 
 use std::fmt::Debug;
 use std::iter::Sum;

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 
 use crate::Real;
 
+/// The columns in one panel.
 const PANEL: usize = 256;
 
 /// Calls `work` with each panel of columns and the index of its first column.
@@ -23,6 +24,18 @@ fn for_each_panel(matrix: MatMut<f64>, work: impl Fn(usize, MatMut<f64>) + Sync)
         rest = tail;
     }
     panels.into_par_iter().enumerate().for_each(|(index, panel)| work(index * PANEL, panel));
+}
+
+/// Σ aᵢ bᵢ.
+#[inline]
+pub fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
+/// Adds `scale * values` to `sums`.
+#[inline(always)]
+pub fn add_scaled<T: Real>(sums: &mut [T], scale: T, values: &[T]) {
+    sums.iter_mut().zip(values).for_each(|(sum, &value)| *sum += scale * value);
 }
 
 /// `left * right`.
