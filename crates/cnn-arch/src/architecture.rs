@@ -137,7 +137,7 @@ impl Architecture {
         let mut builder = Builder::new(&input);
         for (index, layer) in layers.iter().enumerate() {
             let mut pushed = builder.push(layer, index, index.checked_sub(1).map(|before| &layers[before]));
-            if index + 1 == layers.len() && !matches!(layer, Layer::Conv { .. } | Layer::Dense(_)) {
+            if index + 1 == layers.len() && layer.weights().is_none() {
                 pushed = Err("the list must end with a `conv` or a `dense`; add one".into());
             }
             pushed.map_err(|problem| ArchError::Layer { position: index + 1, kind: layer.kind().into(), problem })?;
@@ -303,12 +303,7 @@ impl Builder {
                 return Err(format!("the map still has shape {shape:?}; put `flatten` or `global_avg_pool` before it"));
             }
             Layer::Conv { extractor, weights, pad_before_activation } => {
-                let pad_value = match (pad_before_activation, previous, self.ops.last()) {
-                    (false, ..) => 0.0,
-                    (true, Some(Layer::Activation(_)), Some(Op::Activation(activation))) => activation.apply(0.0),
-                    (true, Some(Layer::Activation(_)), _) => 0.0,
-                    _ => return Err("`pad_before_activation` needs an activation just before; remove the key".into()),
-                };
+                let pad_value = if *pad_before_activation { self.activated_zero(previous)? } else { 0.0 };
                 self.close_stage(extractor.patches(&self.spatial)?, pad_value, weights, index)?;
             }
             Layer::Dense(weights) => self.close_stage(Patches::whole(&self.spatial)?, 0.0, weights, index)?,
@@ -323,8 +318,9 @@ impl Builder {
                 }
                 let mut activation = activation.clone();
                 if activation.slopes() != Some((1.0, 1.0)) {
-                    if let Some(Op::Activation(first)) = self.ops.pop_if(|op| matches!(op, Op::Activation(_))) {
-                        activation = Arc::new(Chain::new(first, activation));
+                    if let Some(first) = self.ops.last().and_then(Op::activation) {
+                        activation = Arc::new(Chain::new(first.clone(), activation));
+                        self.ops.pop();
                     }
                     self.ops.push(Op::Activation(activation));
                 }
@@ -336,6 +332,14 @@ impl Builder {
             ));
         }
         Ok(())
+    }
+
+    /// σ(0) for the activation that the `previous` layer must be. An identity has left no step, and gives 0.
+    fn activated_zero(&self, previous: Option<&Layer>) -> Result<f64, String> {
+        if previous.and_then(Layer::as_activation).is_none() {
+            return Err("`pad_before_activation` needs an activation just before; remove the key".into());
+        }
+        Ok(self.ops.last().and_then(Op::activation).map_or(0.0, |activation| activation.apply(0.0)))
     }
 
     fn pool(&mut self, patches: Patches, op: fn(Patches) -> Op) {

@@ -4,25 +4,13 @@
 //! inputs times samples when a caller keeps many samples of one channel side by side.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use bnn_numerics::linalg::{self, add_scaled};
 use bnn_numerics::vectorised;
 use faer::{Mat, MatRef};
 
-use crate::{Activation, Patches, Real, Weights};
-
-/// One step of a [`Block`] before its patches are cut. Activations in a row are merged, and identities dropped.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum Op {
-    /// A function of each cell.
-    Activation(Arc<dyn Activation>),
-    /// The sum over each patch, divided by its taps.
-    AvgPool(Patches),
-    /// The maximum over each patch.
-    MaxPool(Patches),
-}
+use crate::op::Maps;
+use crate::{Activation, Op, Patches, Real, Weights};
 
 /// The values that a channel takes on its way through a [`Block`], kept for the backward pass and for reuse.
 #[derive(Clone, Debug)]
@@ -87,6 +75,11 @@ impl Block {
         &self.ops
     }
 
+    /// The activations among those steps, in order.
+    pub fn activations(&self) -> impl Iterator<Item = &dyn Activation> {
+        self.ops.iter().filter_map(Op::activation).map(|activation| activation.as_ref())
+    }
+
     /// The mask of the weight stage that follows.
     pub fn patches(&self) -> &Patches {
         &self.patches
@@ -109,12 +102,19 @@ impl Block {
 
     /// Whether the features are linear in the channel.
     pub fn is_linear(&self) -> bool {
-        self.ops.iter().all(|op| matches!(op, Op::AvgPool(_)))
+        self.ops.iter().all(Op::is_linear)
     }
 
     /// Whether multiplying the channel by a positive number multiplies the features by the same.
     pub fn is_homogeneous(&self) -> bool {
-        self.ops.iter().all(|op| !matches!(op, Op::Activation(activation) if activation.slopes().is_none()))
+        self.ops.iter().all(Op::is_homogeneous)
+    }
+
+    /// Whether E G(z) needs only the moments E\[σ(u)σ(v)\] of pairs of Gaussians, which holds if the steps are linear
+    /// but for one activation at most. Otherwise it is an integral of many dimensions, and can only be estimated.
+    pub fn has_exact_kernel(&self) -> bool {
+        let mut nonlinear = self.ops.iter().filter(|op| !op.is_linear());
+        nonlinear.next().is_none_or(Op::is_cellwise) && nonlinear.next().is_none()
     }
 
     /// The columns of [`Block::features`] for this many channels.
@@ -142,20 +142,8 @@ impl Block {
     /// length. The result is then no longer the exact gradient.
     pub fn activate_backward<T: Real>(&self, tape: &mut Tape<T>, run: usize, gradient: &mut Vec<T>, smoothing: f64) {
         for (index, op) in self.ops.iter().enumerate().rev() {
-            let (before, after) = (&tape.maps[index], &tape.maps[index + 1]);
-            match op {
-                Op::Activation(activation) => scale_by_slope(activation.as_ref(), before, gradient, smoothing),
-                Op::AvgPool(patches) | Op::MaxPool(patches) => {
-                    tape.spare.clear();
-                    tape.spare.resize(before.len(), T::ZERO);
-                    if matches!(op, Op::AvgPool(_)) {
-                        spread_evenly(patches, gradient, run, &mut tape.spare);
-                    } else {
-                        spread_to_largest(patches, (before, after), gradient, run, &mut tape.spare);
-                    }
-                    std::mem::swap(gradient, &mut tape.spare);
-                }
-            }
+            let maps = Maps { before: &tape.maps[index], after: &tape.maps[index + 1], run };
+            op.backward(maps, gradient, &mut tape.spare, smoothing);
         }
     }
 
@@ -217,104 +205,5 @@ impl Block {
         let (mut features, rows) = (Vec::new(), self.output_sites() * inputs);
         self.features(self.activate(tape, inputs), inputs, 0..self.output_sites(), &mut features);
         linalg::gram(MatRef::from_column_major_slice(&features, rows, features.len() / rows))
-    }
-}
-
-impl Op {
-    /// Applies the step to whole channels.
-    pub fn apply<T: Real>(&self, before: &[T], run: usize, after: &mut Vec<T>) {
-        match self {
-            Self::Activation(activation) => {
-                after.resize(before.len(), T::ZERO);
-                let cells = after.iter_mut().zip(before);
-                match activation.slopes().map(|(below, above)| (T::from_f64(below), T::from_f64(above))) {
-                    Some((below, above)) => vectorised(
-                        #[inline(always)]
-                        || cells.for_each(|(cell, &x)| *cell = x * if x > T::ZERO { above } else { below }),
-                    ),
-                    None => cells.for_each(|(cell, &x)| *cell = T::from_f64(activation.apply(x.to_f64()))),
-                }
-            }
-            Self::AvgPool(patches) => {
-                let share = T::from_f64(1.0 / patches.taps() as f64);
-                pool(patches, before, run, after, T::ZERO, |sum, x| sum + share * x);
-            }
-            Self::MaxPool(patches) => {
-                pool(
-                    patches,
-                    before,
-                    run,
-                    after,
-                    T::from_f64(f64::NEG_INFINITY),
-                    |top, x| if x > top { x } else { top },
-                );
-            }
-        }
-    }
-}
-
-fn pool<T: Real>(patches: &Patches, before: &[T], run: usize, after: &mut Vec<T>, start: T, fold: impl Fn(T, T) -> T) {
-    let (map_len, pooled_len) = (patches.input_sites() * run, patches.output_sites() * run);
-    after.resize(before.len() / map_len * pooled_len, T::ZERO);
-    vectorised(
-        #[inline(always)]
-        || {
-            for (map, pooled) in before.chunks_exact(map_len).zip(after.chunks_exact_mut(pooled_len)) {
-                pooled.fill(start);
-                for (site, cells) in pooled.chunks_exact_mut(run).enumerate() {
-                    for source in patches.sources(site) {
-                        cells.iter_mut().zip(&map[source * run..][..run]).for_each(|(cell, &x)| *cell = fold(*cell, x));
-                    }
-                }
-            }
-        },
-    );
-}
-
-fn scale_by_slope<T: Real>(activation: &dyn Activation, before: &[T], gradient: &mut [T], smoothing: f64) {
-    let cells = gradient.iter_mut().zip(before);
-    let Some((below, above)) = activation.slopes() else {
-        return cells.for_each(|(cell, &x)| *cell *= T::from_f64(activation.derivative(x.to_f64())));
-    };
-    let [below, rise, steepness, half] = [below, above - below, smoothing.recip().min(1e30), 0.5].map(T::from_f64);
-    vectorised(
-        #[inline(always)]
-        || {
-            for (cell, &x) in cells {
-                let share = half + steepness * x;
-                let share = if share > T::ZERO { share } else { T::ZERO };
-                *cell *= below + rise * if share < T::ONE { share } else { T::ONE };
-            }
-        },
-    );
-}
-
-fn spread_evenly<T: Real>(patches: &Patches, gradient: &[T], run: usize, out: &mut [T]) {
-    let share = T::from_f64(1.0 / patches.taps() as f64);
-    let maps = out.chunks_exact_mut(patches.input_sites() * run);
-    vectorised(
-        #[inline(always)]
-        || {
-            for (map, pooled) in maps.zip(gradient.chunks_exact(patches.output_sites() * run)) {
-                for (site, cells) in pooled.chunks_exact(run).enumerate() {
-                    for source in patches.sources(site) {
-                        add_scaled(&mut map[source * run..][..run], share, cells);
-                    }
-                }
-            }
-        },
-    );
-}
-
-fn spread_to_largest<T: Real>(patches: &Patches, maps: (&[T], &[T]), gradient: &[T], run: usize, out: &mut [T]) {
-    let (before, after) = maps;
-    for (cell, (gradient, largest)) in gradient.chunks_exact(run).zip(after.chunks_exact(run)).enumerate() {
-        let (channel, site) = (cell / patches.output_sites(), cell % patches.output_sites());
-        let starts = patches.sources(site).map(|source| (channel * patches.input_sites() + source) * run);
-        for input in 0..run {
-            if let Some(start) = starts.clone().find(|start| before[start + input] == largest[input]) {
-                out[start + input] += gradient[input];
-            }
-        }
     }
 }

@@ -75,10 +75,36 @@ impl Layer {
         }
     }
 
+    /// The channels and the prior of a `conv` or a `dense`, each of which ends a stage.
+    pub fn weights(&self) -> Option<&Weights> {
+        match self {
+            Self::Conv { weights, .. } | Self::Dense(weights) => Some(weights),
+            Self::AvgPool(_) | Self::MaxPool(_) | Self::GlobalAvgPool | Self::Flatten | Self::Activation(_) => None,
+        }
+    }
+
     pub(crate) fn weights_mut(&mut self) -> Option<&mut Weights> {
         match self {
             Self::Conv { weights, .. } | Self::Dense(weights) => Some(weights),
-            _ => None,
+            Self::AvgPool(_) | Self::MaxPool(_) | Self::GlobalAvgPool | Self::Flatten | Self::Activation(_) => None,
+        }
+    }
+
+    /// What cuts the map into patches, for a `conv` or a pooling over a window.
+    pub fn extractor(&self) -> Option<&dyn PatchExtractor> {
+        match self {
+            Self::Conv { extractor, .. } => Some(extractor.as_ref()),
+            Self::AvgPool(window) | Self::MaxPool(window) => Some(window),
+            Self::Dense(_) | Self::GlobalAvgPool | Self::Flatten | Self::Activation(_) => None,
+        }
+    }
+
+    /// σ, if the layer is an activation.
+    pub fn as_activation(&self) -> Option<&dyn Activation> {
+        match self {
+            Self::Activation(activation) => Some(activation.as_ref()),
+            Self::Conv { .. } | Self::Dense(_) => None,
+            Self::AvgPool(_) | Self::MaxPool(_) | Self::GlobalAvgPool | Self::Flatten => None,
         }
     }
 }

@@ -3,12 +3,15 @@
 mod activation;
 mod architecture;
 mod block;
+mod cost;
 mod error;
 mod format;
 mod inputs;
 mod layer;
+mod limit;
 mod monitor;
 mod network;
+mod op;
 mod patches;
 mod presets;
 
@@ -20,13 +23,14 @@ pub use bnn_numerics::linalg;
 
 pub use activation::{Activation, Builtin, gaussian_mean, gaussian_product};
 pub use architecture::{Architecture, Shape, Stage};
-pub use block::{Block, Op, Tape};
+pub use block::{Block, Tape};
 pub use bnn_numerics::Real;
 pub use error::ArchError;
 pub use inputs::{Inputs, InputsError};
 pub use layer::{Layer, Weights};
 pub use monitor::{Cancelled, Monitor, Silent};
 pub use network::{Batch, Network};
+pub use op::Op;
 pub use patches::{Axis, Grid, Padding, PatchExtractor, Patches, Window};
 pub use presets::{Preset, presets};
 

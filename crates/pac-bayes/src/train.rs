@@ -11,6 +11,8 @@ use crate::{CertifyError, Examples};
 
 /// A minibatch is cut into pieces of this size for the threads, whatever their number.
 pub(crate) const SHARD: usize = 32;
+/// The work for one example beyond the network's own, in multiply-adds.
+const DECIDING_WORK: f64 = 300.0;
 
 /// How gradients become steps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -49,14 +51,9 @@ pub fn effective_scales(arch: &Architecture) -> Vec<f64> {
     arch.stages().iter().flat_map(of_stage).collect()
 }
 
-/// Multiply-adds, or their equal in time, to run one example forward.
+/// Multiply-adds, or their equal in time, to run one example forward and read off its class.
 pub(crate) fn forward_work(arch: &Architecture) -> f64 {
-    let of_stage = |stage: &cnn_arch::Stage| {
-        let each_cell = if stage.block().is_homogeneous() { 15 } else { 300 };
-        stage.output().sites() * stage.fan_in() * (stage.channels() + 6)
-            + each_cell * stage.block().input_sites() * stage.input_channels()
-    };
-    arch.stages().iter().map(|stage| of_stage(stage) as f64).sum::<f64>() + 300.0
+    arch.forward_work() + DECIDING_WORK
 }
 
 /// The class that a network in standard form gives each input. `None` is a tie or a NaN.

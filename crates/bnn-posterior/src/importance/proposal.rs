@@ -4,7 +4,7 @@
 //! miss it show nothing amiss. So some draws then come from a wider law, and all are weighted against the mixture.
 
 use bnn_numerics::{Stream, fill_normal, stream};
-use cnn_arch::{Batch, Network};
+use cnn_arch::{Batch, Network, Stage};
 use faer::Mat;
 
 use super::widening::Widening;
@@ -13,6 +13,13 @@ use crate::{PosteriorError, Problem};
 
 /// One draw in this many is from the wider prior.
 const WIDE_PERIOD: usize = 5;
+
+/// The work of a draw beyond its matrix products, in multiply-adds: once, for each weight that is drawn, for each
+/// feature that is cut out, and for each cell that a stage writes.
+const FIXED_WORK: f64 = 2e4;
+const NORMAL_WORK: f64 = 60.0;
+const FEATURE_WORK: f64 = 8.0;
+const CELL_WORK: f64 = 100.0;
 
 pub(crate) struct Proposal<'a> {
     problem: Problem<'a>,
@@ -65,14 +72,16 @@ impl<'a> Proposal<'a> {
 
     /// The multiply-adds in one draw's weight, roughly.
     pub fn work(&self) -> f64 {
-        let (mut work, examples) = (2e4 + 60.0 * self.dimension as f64, self.train.count());
-        let mut size = 0.0;
-        for stage in self.problem.arch.stages() {
-            let (rows, columns) = ((stage.output().sites() * examples) as f64, stage.fan_in() as f64);
-            work += rows * (columns * (stage.channels() as f64 + 8.0) + 100.0 * stage.channels() as f64);
-            size = rows * columns * rows.min(columns);
-        }
-        work + if self.gaussian.is_some() { size } else { 0.0 }
+        let arch = self.problem.arch;
+        let examples = self.train.count();
+        let of_stage = |stage: &Stage| {
+            stage.feature_values() * (stage.channels() as f64 + FEATURE_WORK)
+                + CELL_WORK * stage.output().values() as f64
+        };
+        let drawing = FIXED_WORK + NORMAL_WORK * self.dimension as f64;
+        let forward = examples as f64 * arch.stages().iter().map(of_stage).sum::<f64>();
+        let integrating = if self.gaussian.is_some() { arch.last_stage().gram_work(examples) } else { 0.0 };
+        drawing + forward + integrating
     }
 
     /// The number of outputs over all the test inputs.

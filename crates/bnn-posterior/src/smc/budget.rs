@@ -6,6 +6,15 @@ use crate::{Problem, SamplerOptions};
 
 /// Multiply-adds in `f32` that one core does in a second, roughly.
 const SPEED: f64 = 1.6e10;
+/// The work of a gradient beyond the network's own, in the same units. First, what even the smallest takes.
+const FIXED_WORK: f64 = 6e4;
+/// Under Gaussian noise, for each entry of the Gram matrix: for each term of its sum, for each row that the
+/// factorisation eliminates, and once.
+const GRAM_WORK: f64 = 1.2;
+const FACTORISING_WORK: f64 = 1.5;
+const GRAM_ENTRY_WORK: f64 = 150.0;
+/// Under any other likelihood, for each output.
+const OUTPUT_WORK: f64 = 700.0;
 /// The cap on work, in seconds of one core: the first for problems small enough to take 150,000 gradients in that
 /// time, and the second at most.
 const CAP: (f64, f64) = (90.0, 1100.0);
@@ -39,21 +48,17 @@ pub(super) struct Budget {
 
 /// The seconds that one gradient takes, roughly.
 fn gradient_time(problem: &Problem) -> f64 {
-    let (inputs, mut work) = (problem.inputs.count() as f64, 6e4);
-    for stage in problem.arch.stages() {
-        let (rows, block) = (stage.output().sites() as f64 * inputs, stage.block());
-        let each_cell = if block.is_homogeneous() { 25.0 } else { 500.0 };
-        work += rows * stage.fan_in() as f64 * (2.0 * stage.channels() as f64 + 8.0);
-        work += each_cell * (block.input_sites() * stage.input_channels()) as f64 * inputs;
-    }
+    let inputs = problem.inputs.count();
     let last = problem.arch.last_stage();
-    let (rows, columns) = (last.output().sites() as f64 * inputs, last.fan_in() as f64);
-    let size = rows.min(columns);
-    work += match problem.likelihood.as_gaussian() {
-        Some(_) => size * size * (1.2 * rows.max(columns) + 1.5 * size + 150.0),
-        None => 700.0 * rows * last.channels() as f64,
+    let likelihood_work = if problem.likelihood.as_gaussian().is_some() {
+        // The last stage is integrated out, by factorising the smaller of its two Gram matrices.
+        let side = last.gram_side(inputs);
+        let longer_side = (last.output().sites() * inputs).max(last.fan_in()) as f64;
+        side * side * (GRAM_WORK * longer_side + FACTORISING_WORK * side + GRAM_ENTRY_WORK)
+    } else {
+        OUTPUT_WORK * inputs as f64 * last.output().values() as f64
     };
-    work / SPEED
+    (FIXED_WORK + inputs as f64 * problem.arch.gradient_work() + likelihood_work) / SPEED
 }
 
 impl Budget {

@@ -12,9 +12,8 @@ use crate::FinitePosterior;
 const REMOTE_NATS: f64 = 5.0;
 
 fn is_periodic(arch: &Architecture) -> bool {
-    arch.layers().iter().any(|layer| {
-        matches!(layer, Layer::Activation(activation) if matches!(activation.builtin(), Some(Builtin::Sin | Builtin::Cos)))
-    })
+    let mut activations = arch.layers().iter().filter_map(Layer::as_activation);
+    activations.any(|activation| matches!(activation.builtin(), Some(Builtin::Sin | Builtin::Cos)))
 }
 
 /// For a network of few sampled `weights`, whose `mean_square` over the particles would be 1 under the prior.

@@ -55,6 +55,15 @@ impl Builtin {
         Self::Softplus,
         Self::Silu,
     ];
+
+    /// Whether σ never falls.
+    pub(crate) fn is_monotone(self) -> bool {
+        match self {
+            Self::Identity | Self::Relu | Self::Sign | Self::Erf | Self::Tanh | Self::Sigmoid | Self::Softplus => true,
+            Self::LeakyRelu(slope) => slope >= 0.0,
+            Self::Abs | Self::Gelu | Self::Sin | Self::Cos | Self::Silu => false,
+        }
+    }
 }
 
 fn sigmoid(x: f64) -> f64 {
@@ -146,7 +155,8 @@ impl Activation for Builtin {
             Self::Relu => Some((0.0, 1.0)),
             Self::LeakyRelu(slope) => Some((slope, 1.0)),
             Self::Abs => Some((-1.0, 1.0)),
-            _ => None,
+            Self::Sign | Self::Erf | Self::Gelu | Self::Sin | Self::Cos => None,
+            Self::Tanh | Self::Sigmoid | Self::Softplus | Self::Silu => None,
         }
     }
 

@@ -5,7 +5,7 @@ mod read;
 mod unknown;
 mod write;
 
-use crate::{ArchError, Architecture, Layer, Padding, Window};
+use crate::{ArchError, Architecture, Layer, Padding, PatchExtractor, Window};
 
 /// The newest version of the format. A network is written in the oldest that can hold it, since stores compare the text.
 const VERSION: usize = 2;
@@ -47,11 +47,7 @@ struct Extension {
 
 /// The first extension that the network uses.
 fn first_extension(arch: &Architecture) -> Option<Extension> {
-    let has_zeros = |layer: &Layer| match layer {
-        Layer::Conv { extractor, .. } => extractor.window().is_some_and(Window::has_zeros),
-        Layer::AvgPool(window) | Layer::MaxPool(window) => window.has_zeros(),
-        Layer::Dense(_) | Layer::GlobalAvgPool | Layer::Flatten | Layer::Activation(_) => false,
-    };
+    let has_zeros = |layer: &Layer| layer.extractor().and_then(PatchExtractor::window).is_some_and(Window::has_zeros);
     arch.stages().iter().find_map(|stage| {
         let padded = stage.layers().find(|&layer| has_zeros(&arch.layers()[layer]));
         let padding = padded.map(|layer| Extension { layer, what: "a number for `padding`" });

@@ -4,6 +4,7 @@ mod backward;
 mod format;
 mod forward;
 mod moments;
+mod properties;
 mod shapes;
 
 use cnn_arch::{ArchError, Architecture};
