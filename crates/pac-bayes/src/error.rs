@@ -53,6 +53,12 @@ pub enum CertifyError {
     /// A kernel so large that its rounding swamps the prior's white noise.
     #[error("the kernel's largest eigenvalue, {0:e}, is too large for the prior's white noise; scale the inputs down")]
     KernelScale(f64),
+    /// A network whose infinite-width kernel can only be estimated, so that it is no prior.
+    #[error(
+        "a gp certificate needs an exact kernel, and one through max_pool, or through pooling between two \
+         activations, is only estimated; use the last-layer method, or avg_pool with one activation between convolutions"
+    )]
+    SampledKernel,
     /// Stored parameters that describe no posterior, for the stated reason.
     #[error("the stored posterior is damaged: {0}")]
     Parameters(&'static str),
@@ -65,6 +71,15 @@ pub enum CertifyError {
     /// The monitor asked to stop.
     #[error(transparent)]
     Cancelled(#[from] cnn_arch::Cancelled),
+}
+
+/// Checks a bound on the error of a kernel's entries, given as a share of √(Kᵢᵢ Kⱼⱼ).
+pub(crate) fn check_kernel_error(share: f64) -> Result<(), CertifyError> {
+    if (0.0..1.0).contains(&share) {
+        Ok(())
+    } else {
+        Err(CertifyError::Kernel("the share given for its error is not in [0, 1)"))
+    }
 }
 
 pub(crate) fn check_count(what: &'static str, expected: usize, found: usize) -> Result<(), CertifyError> {

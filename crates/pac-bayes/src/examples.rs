@@ -5,7 +5,7 @@ use cnn_arch::{Architecture, Inputs};
 use rand::RngExt;
 use sha2::{Digest, Sha256};
 
-use crate::CertifyError;
+use crate::error::{CertifyError, check_count};
 
 /// Inputs with their classes, checked against a network.
 #[derive(Clone, Debug)]
@@ -26,7 +26,7 @@ impl Examples {
 
     pub(crate) fn check(&self, arch: &Architecture) -> Result<(), CertifyError> {
         check_classifier(arch, &self.inputs)?;
-        crate::gp::check_classes(&self.classes, self.inputs.count(), arch.output().channels)
+        check_classes(&self.classes, self.inputs.count(), arch.output().channels)
     }
 
     /// The number of examples.
@@ -62,6 +62,18 @@ impl Examples {
         }
         let order = shuffled(count, seed, "prior split", 0);
         Ok((Some(self.select(&order[..for_prior])), self.select(&order[for_prior..])))
+    }
+}
+
+pub(crate) fn check_classes(classes: &[usize], examples: usize, outputs: usize) -> Result<(), CertifyError> {
+    check_count("labels", examples, classes.len())?;
+    if examples == 0 || outputs == 0 {
+        return Err(CertifyError::Empty(if examples == 0 { "examples" } else { "output channels" }));
+    }
+    let count = outputs.max(2);
+    match classes.iter().position(|&class| class >= count) {
+        Some(example) => Err(CertifyError::Class { example, class: classes[example], classes: count }),
+        None => Ok(()),
     }
 }
 

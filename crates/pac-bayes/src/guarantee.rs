@@ -2,8 +2,10 @@
 
 use std::num::NonZeroU64;
 
+use cnn_arch::Architecture;
 use serde::{Deserialize, Serialize};
 
+use crate::error::check_kernel_error;
 use crate::{Bound, BoundForm, CertifyError, Delta, kl_inverse};
 
 /// What every certificate is asked for. All of it must be fixed before the data are read.
@@ -18,6 +20,7 @@ pub struct Settings {
     pub form: BoundForm,
     /// For a Gaussian process: the most that a kernel entry is off by beyond rounding, as a share of √(Kᵢᵢ Kⱼⱼ).
     /// The certificate pays for it. 0, the default, is right for closed forms in double precision.
+    /// [`certify`](crate::certify) raises it to what the network and its kernel need, and records the figure that it used.
     pub kernel_error: f64,
 }
 
@@ -25,6 +28,27 @@ impl Settings {
     /// Maurer's form at the given δ, for one of `tries` priors.
     pub fn new(delta: Delta, tries: NonZeroU64) -> Self {
         Self { delta, tries, form: BoundForm::default(), kernel_error: 0.0 }
+    }
+
+    /// These settings, made sound for the infinite-width limit of `arch`: `kernel_error` is raised to the network's
+    /// [allowance for quadrature](Architecture::quadrature_error). Pass them to [`certify_gp`](crate::certify_gp), which
+    /// sees only a matrix. [`certify`](crate::certify) does this itself.
+    ///
+    /// # Errors
+    /// If the network's kernel can only be estimated, or `kernel_error` is not in [0, 1).
+    pub fn for_gp(self, arch: &Architecture) -> Result<Self, CertifyError> {
+        if !arch.has_exact_kernel() {
+            return Err(CertifyError::SampledKernel);
+        }
+        self.allowing_kernel_error(arch.quadrature_error())
+    }
+
+    /// With `kernel_error` raised to `share`, if it is less.
+    pub(crate) fn allowing_kernel_error(self, share: f64) -> Result<Self, CertifyError> {
+        // Taking the larger would hide a NaN.
+        check_kernel_error(self.kernel_error)?;
+        check_kernel_error(share)?;
+        Ok(Self { kernel_error: self.kernel_error.max(share), ..self })
     }
 }
 

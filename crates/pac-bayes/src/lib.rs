@@ -4,11 +4,14 @@ mod bound;
 mod certificate;
 mod error;
 mod examples;
+mod family;
 mod gp;
 mod guarantee;
 mod kl;
 mod last_layer;
+mod predictive;
 mod prices;
+mod request;
 mod sampled;
 mod train;
 mod weights;
@@ -19,15 +22,16 @@ pub use faer::{Mat, MatRef};
 
 pub use bound::{Bound, BoundForm, Delta};
 pub use certificate::{
-    Certificate, Certified, Claim, HoldOut, LimitKernel, Method, Posterior, Predictions, ProcessPosterior, Request,
-    TestErrors, Verification, certify,
+    Certificate, Certified, Claim, HoldOut, Posterior, Predictions, TestErrors, Verification, certify,
 };
 pub use error::CertifyError;
 pub use examples::Examples;
-pub use gp::{GpCertificate, GpClassifier, GpParameters, WHITE_NOISE_GRID, certify_gp};
+pub use family::LimitKernel;
+pub use gp::{GpCertificate, GpClassifier, GpParameters, ProcessPosterior, WHITE_NOISE_GRID, certify_gp};
 pub use guarantee::{DeltaSplit, Guarantee, Settings};
 pub use kl::{bernoulli_kl, kl_inverse};
 pub use last_layer::{GaussianLayer, LastLayerPosterior, LearntPrior, MixtureMember, MixturePosterior};
+pub use request::{Method, Request};
 pub use sampled::{StochasticClassifier, certify_sampled};
 pub use train::{Optimiser, Training, classify, effective_scales, train};
 pub use weights::WeightPosterior;

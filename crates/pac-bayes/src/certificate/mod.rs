@@ -1,8 +1,5 @@
 //! A certificate: everything needed to recompute a bound, and to run the classifier that it is about.
 
-mod family;
-mod predictive;
-mod process;
 mod using;
 
 use std::num::NonZeroU64;
@@ -10,92 +7,14 @@ use std::num::NonZeroU64;
 use cnn_arch::{Architecture, Monitor};
 use serde::{Deserialize, Serialize};
 
-pub use self::family::LimitKernel;
-pub(crate) use self::family::{Context, Family};
-pub(crate) use self::predictive::{Classes, Draws, Marginals, Predictive};
-pub use self::process::ProcessPosterior;
 pub use self::using::{Predictions, TestErrors, Verification};
+use crate::family::{Context, Family, LimitKernel};
+use crate::gp::ProcessPosterior;
+use crate::last_layer::{LastLayerPosterior, MixturePosterior};
+use crate::request::{Method, Request};
 use crate::train::{classify, error_rate, train};
 use crate::weights::{WeightPosterior, optimized, sensitivity};
-use crate::{CertifyError, Examples, Guarantee, LastLayerPosterior, MixturePosterior, Settings, Training, kl_inverse};
-
-/// A family of priors and posteriors, and a way to find a good posterior in it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Method {
-    /// Langford and Caruana's: train, then give each weight the noise that it can bear.
-    Sensitivity,
-    /// Descent on the bound, over every weight's mean and deviation.
-    Optimized,
-    /// Fixed hidden stages, and a Gaussian last layer.
-    LastLayer,
-    /// The infinite-width network.
-    Gp,
-    /// A mixture over draws of the hidden stages, each with a Gaussian last layer.
-    Importance,
-}
-
-/// What to certify, and how. Start from [`Request::new`] and change fields.
-/// All but `start` must be fixed before the certified examples are seen; `training` too, if it shapes a prior.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Request {
-    /// The method.
-    pub method: Method,
-    /// δ, the count of tries, and the form of the bound.
-    pub settings: Settings,
-    /// The seed. It is part of the prior.
-    pub seed: u64,
-    /// The share of the examples that may shape the prior, for `Optimized` and `LastLayer`.
-    pub prior_fraction: f64,
-    /// The size of `Importance`'s mixture. `None` picks one from the size of the network.
-    pub prior_draws: Option<usize>,
-    /// The Monte Carlo trials for the empirical error. `None` picks enough for a small slack.
-    pub draws: Option<NonZeroU64>,
-    /// A trained network in standard form, for `Sensitivity` or `Optimized` to start Q from. It never enters the prior.
-    pub start: Option<Vec<f64>>,
-    /// How networks are trained.
-    pub training: Training,
-}
-
-impl Request {
-    /// A method with its defaults.
-    pub fn new(method: Method, settings: Settings, seed: u64) -> Self {
-        Self {
-            method,
-            settings,
-            seed,
-            prior_fraction: 0.0,
-            prior_draws: None,
-            draws: None,
-            start: None,
-            training: Training::default(),
-        }
-    }
-
-    fn check(&self, arch: &Architecture) -> Result<(), CertifyError> {
-        let refuse = |problem: &str| Err(CertifyError::Setting(problem.into()));
-        if self.prior_fraction != 0.0 && !matches!(self.method, Method::Optimized | Method::LastLayer) {
-            return refuse(
-                "only the optimized and last-layer methods can learn a prior; leave the prior fraction at 0",
-            );
-        }
-        if self.prior_draws.is_some() && self.method != Method::Importance {
-            return refuse("only the importance method has a mixture of prior draws");
-        }
-        match &self.start {
-            Some(_) if !matches!(self.method, Method::Sensitivity | Method::Optimized) => {
-                refuse("only the sensitivity and optimized methods start from given weights")
-            }
-            Some(start) if !start.iter().all(|weight| weight.is_finite()) => {
-                refuse("the starting weights must be finite")
-            }
-            Some(start) => crate::error::check_count("weights", arch.parameter_count(), start.len()),
-            None => Ok(()),
-        }
-    }
-}
+use crate::{CertifyError, Examples, Guarantee, Settings, kl_inverse};
 
 /// Q, with whatever picks P out of its grid.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -144,14 +63,13 @@ pub struct Claim {
 
 impl Claim {
     fn of(Guarantee { bound, delta, .. }: &Guarantee) -> Self {
-        let (prior_weight, monte_carlo_share) = (delta.prior_weight, delta.monte_carlo_share);
         Self {
             bound: bound.value,
             empirical_error: bound.empirical_error,
             kl: bound.kl,
             m: bound.m,
-            prior_weight,
-            monte_carlo_share,
+            prior_weight: delta.prior_weight,
+            monte_carlo_share: delta.monte_carlo_share,
         }
     }
 }
@@ -166,7 +84,7 @@ pub struct Certificate {
     pub method: Method,
     /// The figures.
     pub claim: Claim,
-    /// δ, the count of tries, and the form of the bound.
+    /// δ, the count of tries, the form of the bound, and the error of the kernel that was paid for.
     pub settings: Settings,
     /// The seed of the prior and of the split.
     pub seed: u64,
@@ -211,8 +129,12 @@ fn hold_out(arch: &Architecture, weights: &[f64], examples: &Examples, settings:
 
 /// Finds a stochastic classifier with a low bound, and certifies it. Only [`Method::Gp`] needs the `kernel`.
 ///
+/// That method pays for the largest of [`Settings::kernel_error`], [`LimitKernel::relative_error`] and
+/// [`Architecture::quadrature_error`], and the certificate's settings record that figure.
+///
 /// # Errors
-/// If the request or the examples do not suit the method or the network, or the monitor cancels.
+/// If the request or the examples do not suit the method or the network, or the monitor cancels. For [`Method::Gp`],
+/// also if the network's kernel is not [exact](Architecture::has_exact_kernel).
 pub fn certify(
     arch: &Architecture,
     examples: &Examples,
@@ -234,6 +156,7 @@ pub fn certify(
         Method::Sensitivity => (Posterior::Weights(sensitivity(&context, &certified, request, monitor)?), None),
         Method::Optimized => (Posterior::Weights(optimized(&context, &certified, learnt, request, monitor)?), None),
         Method::Gp => {
+            context.settings = context.exact_kernel()?.settings;
             let (posterior, guarantee) = ProcessPosterior::tuned(&context, &certified, monitor)?;
             (Posterior::Process(posterior), Some(guarantee))
         }
@@ -247,7 +170,15 @@ pub fn certify(
     posterior.family().check(arch)?;
     context.draws = posterior.family().default_draws(arch).map(|default| request.draws.unwrap_or(default));
     let guarantee = known.map_or_else(|| posterior.family().guarantee(&context, &certified, monitor), Ok)?;
-    let (claim, draws, data_sha256) = (Claim::of(&guarantee), context.draws, examples.fingerprint());
-    let certificate = Certificate { method, claim, settings, seed, prior_fraction, draws, data_sha256, posterior };
+    let certificate = Certificate {
+        method,
+        claim: Claim::of(&guarantee),
+        settings: context.settings,
+        seed,
+        prior_fraction,
+        draws: context.draws,
+        data_sha256: examples.fingerprint(),
+        posterior,
+    };
     Ok(Certified { certificate, guarantee, hold_out })
 }

@@ -4,9 +4,11 @@ use bnn_numerics::Moments;
 use cnn_arch::{Architecture, Inputs, Monitor};
 use serde::Serialize;
 
-use super::predictive::Votes;
-use super::{Certificate, Claim, Classes, Context, LimitKernel, Method, Posterior};
+use super::{Certificate, Claim, Posterior};
 use crate::examples::{check_classifier, seed_from};
+use crate::family::{Context, LimitKernel};
+use crate::predictive::{Classes, Votes};
+use crate::request::Method;
 use crate::train::error_rate;
 use crate::{CertifyError, Examples, Guarantee};
 
@@ -68,8 +70,11 @@ impl Certificate {
 
     /// Recomputes the bound without training, from the architecture, the seed, the stored Q and the examples.
     ///
+    /// A `gp` certificate pays for the error of the kernel as in [`certify`](crate::certify), even if it records less.
+    ///
     /// # Errors
     /// If the certificate is too damaged to describe a classifier, the examples do not fit, or the monitor cancels.
+    /// For a `gp` certificate, also if the network's kernel is not exact.
     pub fn verify(
         &self,
         arch: &Architecture,
@@ -78,7 +83,8 @@ impl Certificate {
         monitor: &dyn Monitor,
     ) -> Result<Verification, CertifyError> {
         examples.check(arch)?;
-        let (context, family) = (self.context(arch, kernel)?, self.posterior.family());
+        let context = self.context(arch, kernel)?;
+        let family = self.posterior.family();
         let mut found = Verification { guarantee: None, problems: Vec::new(), taken_on_trust: Vec::new() };
         found.taken_on_trust.push("the examples are independent draws from the distribution of interest".into());
         let tries = self.settings.tries;
@@ -150,7 +156,8 @@ impl Certificate {
     /// Runs the certified classifier, its majority vote and its mean network.
     ///
     /// # Errors
-    /// If the certificate is damaged, the inputs do not fit, or the monitor cancels.
+    /// If the certificate is damaged, the inputs do not fit, or the monitor cancels. For a `gp` certificate, also if
+    /// the network's kernel is not exact, or errs by more than the prior's white noise covers.
     pub fn predict(
         &self,
         arch: &Architecture,
@@ -171,7 +178,7 @@ impl Certificate {
     /// The errors of those three on other examples.
     ///
     /// # Errors
-    /// If the certificate is damaged, the examples do not fit, or the monitor cancels.
+    /// As for [`Certificate::predict`], or if the classes do not fit.
     pub fn test(
         &self,
         arch: &Architecture,

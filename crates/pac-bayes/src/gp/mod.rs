@@ -7,6 +7,7 @@
 //! The average of several outputs decides no class, so Q leaves its covariance as P's and pays nothing for it.
 
 mod marginal;
+mod process;
 mod spectrum;
 mod tune;
 
@@ -16,9 +17,12 @@ use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::marginal::certified_error_rate;
+pub use self::process::ProcessPosterior;
 pub(crate) use self::spectrum::{Mode, ROUNDING_LIMIT};
 use self::{spectrum::Spectrum, tune::Objective};
-use crate::{CertifyError, DeltaSplit, Guarantee, Settings, error::check_count};
+use crate::error::check_count;
+use crate::examples::check_classes;
+use crate::{CertifyError, DeltaSplit, Guarantee, Settings};
 
 /// The variances ε of white noise on offer to the prior, each with an equal share of δ.
 /// They are absolute: a grid scaled to the kernel would let the prior see the data.
@@ -63,6 +67,7 @@ pub struct GpCertificate {
 /// Tunes Q for the least bound, and certifies it. Takes O(m³) time, and memory for about five m × m matrices.
 ///
 /// `kernel` is the prior's exact covariance on the m examples, in double precision: an estimate is not a prior.
+/// If it is a network's, take the settings from [`Settings::for_gp`], which checks that and allows for its quadrature.
 /// `classes` run from 0 to `outputs` − 1; with one output they are 0 (negative) and 1 (positive).
 ///
 /// # Errors
@@ -147,6 +152,11 @@ impl GpClassifier {
         Guarantee::new(error, error_above, kl_above, m as u64, delta_split(settings), settings.form)
     }
 
+    /// Checks that the white noise is large enough for a kernel whose entries are off by this share.
+    fn check_white_noise(&self, kernel_error: f64) -> Result<(), CertifyError> {
+        self.spectrum.checked_rounding(self.white_noise(), kernel_error).map(|_| ())
+    }
+
     /// The stochastic classifier's expected error on other examples, by quadrature rather than by drawing from Q.
     ///
     /// `cross` is the kernel between the sample (rows) and those examples (columns), and `diagonal` holds their own
@@ -162,11 +172,7 @@ impl GpClassifier {
     }
 
     /// Q's means at other examples, a row for each, and its variance at each.
-    pub(crate) fn marginals(
-        &self,
-        cross: MatRef<'_, f64>,
-        diagonal: &[f64],
-    ) -> Result<(Mat<f64>, Vec<f64>), CertifyError> {
+    fn marginals(&self, cross: MatRef<'_, f64>, diagonal: &[f64]) -> Result<(Mat<f64>, Vec<f64>), CertifyError> {
         let outputs = self.parameters.outputs;
         check_count("rows in the cross kernel", self.modes.len(), cross.nrows())?;
         check_count("test variances", cross.ncols(), diagonal.len())?;
@@ -192,16 +198,4 @@ pub(crate) fn contrasts(outputs: usize) -> f64 {
 
 fn delta_split(settings: &Settings) -> DeltaSplit {
     DeltaSplit::new(settings, 1.0 / WHITE_NOISE_GRID.len() as f64, 0.0)
-}
-
-pub(crate) fn check_classes(classes: &[usize], examples: usize, outputs: usize) -> Result<(), CertifyError> {
-    check_count("labels", examples, classes.len())?;
-    if examples == 0 || outputs == 0 {
-        return Err(CertifyError::Empty(if examples == 0 { "examples" } else { "output channels" }));
-    }
-    let count = outputs.max(2);
-    match classes.iter().position(|&class| class >= count) {
-        Some(example) => Err(CertifyError::Class { example, class: classes[example], classes: count }),
-        None => Ok(()),
-    }
 }

@@ -3,7 +3,7 @@
 use bnn_numerics::linalg;
 use faer::{Mat, MatRef};
 
-use crate::error::{CertifyError, check_count};
+use crate::error::{CertifyError, check_count, check_kernel_error};
 
 /// The largest relative error in K + ε·Id that we pay for. A smaller ε than that allows is not used.
 pub(crate) const ROUNDING_LIMIT: f64 = 1e-4;
@@ -48,9 +48,7 @@ impl Spectrum {
 
     /// The Frobenius norm of errors of that size is at most `share` times the trace.
     fn error_norm(&self, share: f64) -> Result<f64, CertifyError> {
-        if !(0.0..1.0).contains(&share) {
-            return Err(CertifyError::Kernel("the share given for its error is not in [0, 1)"));
-        }
+        check_kernel_error(share)?;
         Ok(share * self.values.iter().map(|value| value.abs()).sum::<f64>())
     }
 

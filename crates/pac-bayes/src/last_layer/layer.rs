@@ -8,8 +8,9 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{BLOCK, delta_split, feature_block};
-use crate::certificate::{Context, Marginals};
+use crate::family::Context;
 use crate::gp::{ROUNDING_LIMIT, certified_error_rate, contrasts};
+use crate::predictive::Marginals;
 use crate::{CertifyError, Examples, Guarantee};
 
 /// Q over the last stage, in units in which P is a standard normal.

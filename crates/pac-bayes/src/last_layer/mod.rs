@@ -15,7 +15,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::layer::GaussianLayer;
 pub use self::mixture::{MixtureMember, MixturePosterior};
-use crate::certificate::{Context, Family, Predictive};
+use crate::family::{Context, Family};
+use crate::predictive::Predictive;
 use crate::{CertifyError, DeltaSplit, Examples, Guarantee};
 
 /// The deviations on offer to a learnt prior, each with an equal share of δ.

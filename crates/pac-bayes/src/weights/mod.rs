@@ -17,8 +17,9 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::optimized::optimized;
 pub(crate) use self::sensitivity::sensitivity;
-use crate::certificate::{Classes, Context, Draws, Family, Predictive};
 use crate::examples::seed_from;
+use crate::family::{Context, Family};
+use crate::predictive::{Classes, Draws, Predictive};
 use crate::train::{classes_of, classify, effective_scales, error_rate, forward_work};
 use crate::{Bound, CertifyError, DeltaSplit, Examples, Guarantee, StochasticClassifier, certify_sampled};
 

@@ -10,7 +10,8 @@ use faer::{Mat, MatMut, MatRef};
 use rand::RngExt;
 
 use super::{MOST_INDEX, WeightPosterior, effective_form, grid_deviation, grid_weight, prior_units};
-use crate::certificate::{Context, Request};
+use crate::family::Context;
+use crate::request::Request;
 use crate::train::{SHARD, Stepper, cosine, effective_scales, for_each_shard, forward_work, train};
 use crate::{CertifyError, DeltaSplit, Examples, Training, kl_inverse};
 

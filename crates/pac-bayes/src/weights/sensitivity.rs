@@ -6,8 +6,9 @@ use cnn_arch::{Architecture, Batch, Monitor, Network};
 use rayon::prelude::*;
 
 use super::{WeightPosterior, effective_form};
-use crate::certificate::{Context, Request};
 use crate::examples::shuffled;
+use crate::family::Context;
+use crate::request::Request;
 use crate::train::{classes_of, effective_scales, error_rate, forward_work, train};
 use crate::{CertifyError, Examples};
 

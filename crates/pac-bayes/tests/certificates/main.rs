@@ -3,6 +3,7 @@
 mod bound;
 mod coverage;
 mod gp;
+mod kernel_guards;
 mod langford_caruana;
 mod recomputed;
 mod sampled;

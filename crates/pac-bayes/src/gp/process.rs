@@ -4,8 +4,10 @@ use cnn_arch::{Architecture, Inputs, Monitor};
 use faer::Mat;
 use serde::{Deserialize, Serialize};
 
-use super::{Context, Family, LimitKernel, Marginals, Predictive};
-use crate::{CertifyError, Examples, GpClassifier, GpParameters, Guarantee, Settings, certify_gp};
+use super::{GpClassifier, GpParameters, certify_gp};
+use crate::family::{Context, Family, LimitKernel, PriorKernel};
+use crate::predictive::{Marginals, Predictive};
+use crate::{CertifyError, Examples, Guarantee};
 
 /// The kernel towards new inputs is computed in batches of about this many entries: 8 MiB.
 const BATCH_ENTRIES: usize = 1 << 20;
@@ -23,40 +25,31 @@ pub struct ProcessPosterior {
     pub inputs: Vec<f64>,
 }
 
-/// The kernel, and the settings with its own error in place of any stored figure.
-fn kernel<'a>(context: &Context<'a>) -> Result<(&'a dyn LimitKernel, Settings), CertifyError> {
-    let kernel =
-        context.kernel.ok_or_else(|| CertifyError::Setting("the gp method needs the network's limit kernel".into()))?;
-    Ok((kernel, Settings { kernel_error: kernel.relative_error(), ..context.settings }))
-}
-
 impl ProcessPosterior {
-    pub(super) fn tuned(
+    pub(crate) fn tuned(
         context: &Context,
         examples: &Examples,
         monitor: &dyn Monitor,
     ) -> Result<(Self, Guarantee), CertifyError> {
-        let ((kernel, settings), outputs) = (kernel(context)?, context.arch.output().channels);
-        let found =
-            certify_gp(kernel.among(&examples.inputs)?.as_ref(), &examples.classes, outputs, &settings, monitor)?;
-        Ok((
-            Self { parameters: found.classifier.parameters().clone(), inputs: examples.inputs.values().to_vec() },
-            found.guarantee,
-        ))
+        let PriorKernel { kernel, settings } = context.exact_kernel()?;
+        let outputs = context.arch.output().channels;
+        let matrix = kernel.among(&examples.inputs)?;
+        let found = certify_gp(matrix.as_ref(), &examples.classes, outputs, &settings, monitor)?;
+        let parameters = found.classifier.parameters().clone();
+        Ok((Self { parameters, inputs: examples.inputs.values().to_vec() }, found.guarantee))
     }
 
-    fn classifier(&self, context: &Context) -> Result<(Inputs, GpClassifier), CertifyError> {
-        let inputs = Inputs::new(context.arch.input(), self.inputs.clone())?;
-        let classifier = GpClassifier::new(kernel(context)?.0.among(&inputs)?.as_ref(), self.parameters.clone())?;
-        Ok((inputs, classifier))
+    /// Q, given the inputs that it is conditioned on.
+    fn classifier(&self, kernel: &dyn LimitKernel, certified: &Inputs) -> Result<GpClassifier, CertifyError> {
+        GpClassifier::new(kernel.among(certified)?.as_ref(), self.parameters.clone())
     }
 }
 
 impl Family for ProcessPosterior {
     fn check(&self, arch: &Architecture) -> Result<(), CertifyError> {
-        let (outputs, each) = (arch.output().channels, arch.input().values());
-        let fits =
-            self.parameters.outputs == outputs && self.inputs.len() / each * outputs == self.parameters.means.len();
+        let outputs = arch.output().channels;
+        let examples = self.inputs.len() / arch.input().values();
+        let fits = self.parameters.outputs == outputs && examples * outputs == self.parameters.means.len();
         if fits { Ok(()) } else { Err(CertifyError::Parameters("its sizes do not fit the architecture")) }
     }
 
@@ -66,10 +59,11 @@ impl Family for ProcessPosterior {
         examples: &Examples,
         _monitor: &dyn Monitor,
     ) -> Result<Guarantee, CertifyError> {
+        let PriorKernel { kernel, settings } = context.exact_kernel()?;
         if self.inputs != examples.inputs.values() {
             return Err(CertifyError::Parameters("it is conditioned on other inputs than the examples"));
         }
-        self.classifier(context)?.1.guarantee(&examples.classes, &kernel(context)?.1)
+        self.classifier(kernel, &examples.inputs)?.guarantee(&examples.classes, &settings)
     }
 
     fn predictive<'a>(
@@ -78,14 +72,18 @@ impl Family for ProcessPosterior {
         inputs: &'a Inputs,
         monitor: &dyn Monitor,
     ) -> Result<Box<dyn Predictive + 'a>, CertifyError> {
-        let (own, classifier) = self.classifier(context)?;
+        let PriorKernel { kernel, settings } = context.exact_kernel()?;
+        let certified = Inputs::new(context.arch.input(), self.inputs.clone())?;
+        let classifier = self.classifier(kernel, &certified)?;
+        classifier.check_white_noise(settings.kernel_error)?;
+
         let count = inputs.count();
-        let batch = (BATCH_ENTRIES / own.count()).max(LEAST_BATCH);
+        let batch = (BATCH_ENTRIES / certified.count()).max(LEAST_BATCH);
         let mut all = Marginals { means: Mat::zeros(count, self.parameters.outputs), variances: Vec::new() };
         for start in (0..count).step_by(batch) {
             monitor.progress("running the classifier", start as u64, count as u64)?;
             let others = inputs.select(start..count.min(start + batch));
-            let (cross, diagonal) = kernel(context)?.0.towards(&own, &others)?;
+            let (cross, diagonal) = kernel.towards(&certified, &others)?;
             let (means, variances) = classifier.marginals(cross.as_ref(), &diagonal)?;
             all.means.subrows_mut(start, others.count()).copy_from(means);
             all.variances.extend(variances);
