@@ -10,7 +10,7 @@ use bnn_numerics::{Stream, normal_matrix};
 use cnn_arch::Real;
 use faer::{Mat, MatMut, MatRef};
 
-use crate::gp::pivot_resolution;
+use crate::rounding::pivot_resolution;
 
 pub(crate) fn converted<A: Real, B: Real>(matrix: MatRef<A>) -> Mat<B> {
     Mat::from_fn(matrix.nrows(), matrix.ncols(), |i, j| B::from_f64(matrix[(i, j)].to_f64()))

@@ -1,5 +1,7 @@
 //! What can go wrong when conditioning on data.
 
+use faer::MatRef;
+
 /// Input that defines no posterior.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -68,6 +70,18 @@ pub(crate) fn check_count(what: &'static str, expected: usize, found: usize) -> 
     if expected == found { Ok(()) } else { Err(PosteriorError::Count { what, expected, found }) }
 }
 
-pub(crate) fn check_finite(what: &'static str, matrix: faer::MatRef<'_, f64>) -> Result<(), PosteriorError> {
+pub(crate) fn check_finite(what: &'static str, matrix: MatRef<'_, f64>) -> Result<(), PosteriorError> {
     if matrix.is_all_finite() { Ok(()) } else { Err(PosteriorError::NotFinite(what)) }
+}
+
+/// Checks a square kernel, and targets with a row for each of its rows.
+pub(crate) fn check_data(kernel: MatRef<'_, f64>, targets: MatRef<'_, f64>) -> Result<(), PosteriorError> {
+    check_count("kernel columns", kernel.nrows(), kernel.ncols())?;
+    check_count("rows of targets", kernel.nrows(), targets.nrows())?;
+    if targets.nrows() == 0 || targets.ncols() == 0 {
+        return Err(PosteriorError::Empty);
+    }
+    check_finite("the kernel", kernel)?;
+    check_finite("the array of targets", targets)?;
+    Ok(())
 }

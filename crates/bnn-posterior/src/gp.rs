@@ -5,8 +5,8 @@ use std::f64::consts::TAU;
 use bnn_numerics::linalg::{self, Cholesky};
 use faer::{Mat, MatRef};
 
-use crate::error::{PosteriorError, check_count, check_finite};
-use crate::rounding::Solve;
+use crate::error::{PosteriorError, check_count, check_data, check_finite};
+use crate::rounding::{Solve, pivot_resolution};
 use crate::{Gaussian, Rounding, Score};
 
 /// The most jitter tried, as a share of the largest variance. Rounding, even in single precision, needs less.
@@ -123,7 +123,7 @@ impl GpPosterior {
             noise_var: self.noise_var + self.jitter,
             log_evidence: self.log_evidence(),
         };
-        Ok(solve.rounding(cross, diagonal, prediction, kernel_error))
+        Ok(solve.rounding(cross, diagonal, &prediction.variance, kernel_error))
     }
 
     /// Leaves out each example in turn, with all its `sites`, for the price of one triangular inverse.
@@ -161,22 +161,6 @@ impl GpPosterior {
             log_density: Score::mean(&log_densities),
         })
     }
-}
-
-pub(crate) fn check_data(kernel: MatRef<'_, f64>, targets: MatRef<'_, f64>) -> Result<(), PosteriorError> {
-    check_count("kernel columns", kernel.nrows(), kernel.ncols())?;
-    check_count("rows of targets", kernel.nrows(), targets.nrows())?;
-    if targets.nrows() == 0 || targets.ncols() == 0 {
-        return Err(PosteriorError::Empty);
-    }
-    check_finite("the kernel", kernel)?;
-    check_finite("the array of targets", targets)?;
-    Ok(())
-}
-
-/// A pivot this small a share of its diagonal entry is rounding noise, whatever its sign.
-pub(crate) fn pivot_resolution(size: usize) -> f64 {
-    16.0 * size as f64 * f64::EPSILON
 }
 
 /// Factorises K + (`noise` + jitter)·Id, with no jitter if that works and otherwise the least of a tenfold ladder.

@@ -5,8 +5,8 @@ use std::f64::consts::TAU;
 use bnn_numerics::linalg;
 use faer::MatRef;
 
-use crate::PosteriorError;
-use crate::gp::{check_data, pivot_resolution};
+use crate::error::{PosteriorError, check_data};
+use crate::rounding::pivot_resolution;
 
 /// Noise of this share of the least eigenvalue is as good as none: less changes the log evidence by about this much
 /// for each target.

@@ -5,6 +5,9 @@ use bnn_numerics::{effective_size, log_sum_exp};
 /// Log weights closer than this differ by rounding alone.
 pub(crate) const TIE: f64 = 1e-10;
 
+/// Fewer draws say too little of the weights' tail to stop on.
+pub(crate) const LEAST_DRAWS: usize = 1000;
+
 /// Smoothing may move this many times 1/√ESS of the posterior's mass, which shifts a probability by at most one standard
 /// error.
 const MOST_MOVED: f64 = 0.5;

@@ -7,14 +7,17 @@
 use bnn_numerics::linalg::Cholesky;
 use faer::{ColRef, MatRef};
 
-use crate::Prediction;
-
 /// η for a kernel in double precision and its factorisation together.
 const DOUBLE_PRECISION: f64 = 4.0 * f64::EPSILON;
 /// An error matters above this share of a mean's posterior deviation, of a variance, or of a nat.
 const TOLERANCE: f64 = 0.1;
 /// It must also show in the first six digits of the targets, or of the log evidence.
 const VISIBLE: f64 = 1e-6;
+
+/// A pivot this small a share of its diagonal entry is rounding noise, whatever its sign.
+pub(crate) fn pivot_resolution(size: usize) -> f64 {
+    16.0 * size as f64 * f64::EPSILON
+}
 
 /// The typical sizes of the rounding errors that matter. Each is 0 if it does not.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -70,13 +73,8 @@ impl Solve<'_> {
         column.iter().zip(self.deviations).map(|(value, deviation)| (value * deviation).powi(2)).sum::<f64>().sqrt()
     }
 
-    pub fn rounding(
-        &self,
-        cross: MatRef<'_, f64>,
-        diagonal: &[f64],
-        found: &Prediction,
-        kernel_error: f64,
-    ) -> Rounding {
+    /// `diagonal` and `variances` are those of the prior and of the posterior at the test indices.
+    pub fn rounding(&self, cross: MatRef<'_, f64>, diagonal: &[f64], variances: &[f64], kernel_error: f64) -> Rounding {
         let share = DOUBLE_PRECISION + kernel_error;
         let weights = self.factor.solve(self.targets);
         let weight_norm = weights.col_iter().map(|column| self.weighted_norm(column)).fold(0.0, f64::max);
@@ -84,7 +82,7 @@ impl Solve<'_> {
         let above = |error: f64, limit: f64| if error > limit { error } else { 0.0 };
         let errors_at = |test: usize, influence: f64| {
             let reach = influence + diagonal[test].sqrt();
-            let variance = found.variance[test];
+            let variance = variances[test];
             Rounding {
                 mean: above(share * weight_norm * reach, least_visible.max(TOLERANCE * variance.sqrt())),
                 variance: above(share * reach * reach, TOLERANCE * variance),

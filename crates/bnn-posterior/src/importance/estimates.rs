@@ -98,7 +98,7 @@ pub(super) fn predict(
             let (mut space, mut sums) = (proposal.space(), vec![Sums::default(); centre.values.len()]);
             for (index, &(draw, weight)) in piece.iter().enumerate() {
                 let done = done.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
-                if index % super::chunk_len(proposal) == 0 {
+                if index % proposal.chunk_len() == 0 {
                     monitor.progress("predicting", done, kept.len() as u64)?;
                 }
                 let forecast = proposal.forecast(&mut space, draw)?;

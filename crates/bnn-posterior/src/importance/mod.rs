@@ -5,21 +5,17 @@ mod proposal;
 mod second_opinion;
 mod widening;
 
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use bnn_numerics::{effective_size, log_mean_exp};
-use cnn_arch::{Cancelled, Monitor};
-use rayon::prelude::*;
+use cnn_arch::Monitor;
 
 pub(crate) use self::proposal::Proposal;
 pub(crate) use self::second_opinion::{Span, check_with_prior_draws, check_with_wide_draws};
-use crate::psis::{Smoothed, smooth_if_faithful};
+use crate::psis::{LEAST_DRAWS, Smoothed, smooth_if_faithful};
 use crate::{FinitePosterior, PosteriorError, Problem, SamplerOptions, heavy_tails, vanishing};
 
 const MOST_PARETO_K: f64 = 0.7;
-/// Fewer draws say too little of the weights' tail to stop on.
-const LEAST_DRAWS: usize = 1000;
 /// A small network is drawn as often as these multiply-adds pay for, however even its weights are. One network in a
 /// thousand may predict so differently that it carries much of the variance.
 const LEAST_WORK: f64 = 4e8;
@@ -50,38 +46,9 @@ struct Weights {
     broken: usize,
 }
 
-/// The draws between calls to the monitor: some milliseconds' worth.
-fn chunk_len(proposal: &Proposal) -> usize {
-    ((3e7 / proposal.work()) as usize).clamp(1, 256)
-}
-
 /// What it costs to make a draw again and predict from it, in draws.
 fn revisit_cost(problem: &Problem) -> f64 {
     1.0 + 2.0 * problem.test_inputs.count() as f64 / problem.inputs.count() as f64
-}
-
-/// Draws until there are `count` log weights. `expected` is for the monitor.
-fn extend(
-    proposal: &Proposal,
-    log_weights: &mut Vec<f64>,
-    (count, expected): (usize, usize),
-    monitor: &dyn Monitor,
-) -> Result<(), Cancelled> {
-    if proposal.dimension == 0 {
-        log_weights.resize(count, proposal.log_weight(&mut proposal.space(), 0));
-        return monitor.progress("drawing", count as u64, count as u64);
-    }
-    let (first, len) = (log_weights.len(), chunk_len(proposal));
-    let done = AtomicU64::new(first as u64);
-    log_weights.resize(count, 0.0);
-    log_weights[first..].par_chunks_mut(len).enumerate().try_for_each_init(
-        || proposal.space(),
-        |space, (index, chunk)| {
-            monitor.progress("drawing", done.fetch_add(chunk.len() as u64, Ordering::Relaxed), expected as u64)?;
-            (first + index * len..).zip(chunk).for_each(|(draw, slot)| *slot = proposal.log_weight(space, draw));
-            Ok(())
-        },
-    )
 }
 
 /// Draws on until the target is reached, or a limit that counts from `started`.
@@ -103,7 +70,7 @@ fn weigh(
     let mut expected = most.min(least);
     loop {
         let first = log_weights.len();
-        extend(proposal, log_weights, (count, expected), monitor)?;
+        proposal.extend(log_weights, count, expected, monitor)?;
         let new = log_weights.iter_mut().enumerate().skip(first);
         for (draw, log_weight) in new.filter(|(_, w)| w.is_nan() || **w == f64::INFINITY) {
             *log_weight = f64::NEG_INFINITY;

@@ -3,9 +3,12 @@
 //! In a network of few weights, a mode far out in the prior can be cut off from the rest, and the weights of draws that
 //! miss it show nothing amiss. So some draws then come from a wider law, and all are weighted against the mixture.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use bnn_numerics::{Stream, fill_normal, stream};
-use cnn_arch::{Batch, Network, Stage};
+use cnn_arch::{Batch, Cancelled, Monitor, Network, Stage};
 use faer::Mat;
+use rayon::prelude::*;
 
 use super::widening::Widening;
 use crate::collapsed::Collapsed;
@@ -20,6 +23,10 @@ const FIXED_WORK: f64 = 2e4;
 const NORMAL_WORK: f64 = 60.0;
 const FEATURE_WORK: f64 = 8.0;
 const CELL_WORK: f64 = 100.0;
+
+/// The monitor is called after about this much work, some milliseconds' worth, or after this many draws.
+const CHUNK_WORK: f64 = 3e7;
+const LONGEST_CHUNK: usize = 256;
 
 pub(crate) struct Proposal<'a> {
     problem: Problem<'a>,
@@ -84,6 +91,37 @@ impl<'a> Proposal<'a> {
         drawing + forward + integrating
     }
 
+    /// The draws between calls to the monitor.
+    pub(super) fn chunk_len(&self) -> usize {
+        ((CHUNK_WORK / self.work()) as usize).clamp(1, LONGEST_CHUNK)
+    }
+
+    /// Draws until there are `count` log weights. `expected` is the total that the monitor is shown.
+    pub(super) fn extend(
+        &self,
+        log_weights: &mut Vec<f64>,
+        count: usize,
+        expected: usize,
+        monitor: &dyn Monitor,
+    ) -> Result<(), Cancelled> {
+        if self.dimension == 0 {
+            log_weights.resize(count, self.log_weight(&mut self.space(), 0));
+            return monitor.progress("drawing", count as u64, count as u64);
+        }
+        let first = log_weights.len();
+        let chunk_len = self.chunk_len();
+        let done = AtomicU64::new(first as u64);
+        let weigh_chunk = |space: &mut Space, (index, chunk): (usize, &mut [f64])| {
+            monitor.progress("drawing", done.fetch_add(chunk.len() as u64, Ordering::Relaxed), expected as u64)?;
+            for (draw, slot) in (first + index * chunk_len..).zip(chunk) {
+                *slot = self.log_weight(space, draw);
+            }
+            Ok(())
+        };
+        log_weights.resize(count, 0.0);
+        log_weights[first..].par_chunks_mut(chunk_len).enumerate().try_for_each_init(|| self.space(), weigh_chunk)
+    }
+
     /// The number of outputs over all the test inputs.
     pub fn outputs(&self) -> usize {
         self.test.count() * self.problem.arch.output().values()
@@ -113,7 +151,7 @@ impl<'a> Proposal<'a> {
 
     /// The logarithm of the draw's likelihood times its density under the prior, over that under the proposal. NaN where
     /// the numbers break down.
-    pub(super) fn log_weight(&self, space: &mut Space, draw: usize) -> f64 {
+    fn log_weight(&self, space: &mut Space, draw: usize) -> f64 {
         self.load(space, draw);
         let log_likelihood = self.log_likelihood(space);
         match &self.widening {

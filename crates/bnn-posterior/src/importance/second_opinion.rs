@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use super::estimates::{PIECES, thin};
 use super::proposal::Proposal;
-use crate::psis::TIE;
+use crate::psis::{LEAST_DRAWS, TIE};
 use crate::{FinitePosterior, PosteriorError};
 
 /// With more weights, modes are less cut off from each other, and prior draws seldom meet one.
@@ -84,11 +84,11 @@ struct Weighed {
 impl Weighed {
     /// `None` if the draws would be too few, or none has any weight.
     fn draw(proposal: &Proposal, draws: usize, monitor: &dyn Monitor) -> Result<Option<Self>, PosteriorError> {
-        if draws < super::LEAST_DRAWS {
+        if draws < LEAST_DRAWS {
             return Ok(None);
         }
         let mut log_weights = Vec::new();
-        super::extend(proposal, &mut log_weights, (draws, draws), monitor)?;
+        proposal.extend(&mut log_weights, draws, draws, monitor)?;
         log_weights.iter_mut().filter(|weight| !weight.is_finite()).for_each(|weight| *weight = f64::NEG_INFINITY);
         let total = log_sum_exp(&log_weights);
         log_weights.iter_mut().for_each(|log_weight| *log_weight -= total);

@@ -4,33 +4,17 @@
 //! reach a mode late, which their spread does not show. Tempering back from the posterior is unbiased for the
 //! reciprocal, and errs high. The two bracket the truth (Grosse, Ghahramani and Adams, 2015).
 
-use std::time::Instant;
-
 use bnn_numerics::{Moments, log_mean_exp};
-use cnn_arch::Real;
-
-use super::Run;
-use super::tempering::{Route, Schedule};
-use crate::PosteriorError;
-use crate::importance::Proposal;
-use crate::problem::WIDE_PRIOR;
 
 /// Two estimates disagree if they are this many joint errors apart, and this many nats.
 const DISAGREEMENT_ERRORS: f64 = 3.0;
 const DISAGREEMENT_NATS: f64 = 0.2;
 /// An error above this many nats earns a warning.
-const ROUGH: f64 = 1.0;
+pub(super) const ROUGH: f64 = 1.0;
 /// By Markov's inequality, tempering from the prior is seldom high by more than this many nats.
 const MOST_EXCESS: f64 = 3.0;
 /// A reverse estimate is vouched for only to within the forward one's error. That counts as four standard errors.
 const UNCHECKED_SHARE: f64 = 0.25;
-/// The most times that the tempering is refined. Each halves the steps and doubles the moves at each.
-const MOST_REFINEMENTS: u32 = 2;
-const REFINEMENT_COST: f64 = 4.0;
-/// A wider prior is tried up to this many weights. With more, narrowing it again takes too many steps.
-const MOST_WEIGHTS_TO_WIDEN: usize = 100;
-/// Under a time limit, it is tried only if this many times the work so far would still fit.
-const SPARE_TIME: f64 = 10.0;
 
 #[derive(Clone, Copy)]
 pub(super) struct Evidence {
@@ -50,7 +34,7 @@ impl Evidence {
         Self { value, std_error: groups.variance_of_mean().max(least_variance).sqrt().hypot(unseen) }
     }
 
-    fn is_clearly_below(self, other: Self) -> bool {
+    pub fn is_clearly_below(self, other: Self) -> bool {
         other.value - self.value > DISAGREEMENT_NATS.max(DISAGREEMENT_ERRORS * self.std_error.hypot(other.std_error))
     }
 }
@@ -64,6 +48,10 @@ pub(super) struct Bracket {
 }
 
 impl Bracket {
+    pub fn new(forward: Evidence, reverse: Evidence) -> Self {
+        Self { forward, reverse, late_rise: 0.0 }
+    }
+
     /// A gap that their errors do not explain is shared between the two as a bias of each (DerSimonian and Laird,
     /// 1986). So a wide gap gives its midpoint, with half the gap as the error.
     pub fn estimate(&self) -> Evidence {
@@ -79,11 +67,12 @@ impl Bracket {
         Evidence { value: self.forward.value + shift.max(-MOST_EXCESS), std_error: std_error.hypot(self.late_rise) }
     }
 
-    fn is_open(&self) -> bool {
+    /// Whether the two directions disagree.
+    pub fn is_open(&self) -> bool {
         self.forward.is_clearly_below(self.reverse)
     }
 
-    fn is_rough(&self) -> bool {
+    pub fn is_rough(&self) -> bool {
         self.estimate().std_error > ROUGH
     }
 
@@ -107,63 +96,6 @@ impl Bracket {
     }
 }
 
-impl<T: Real> Run<'_, T> {
-    /// Takes the particles to the posterior, as finely as it takes for the two directions to agree or as the budget allows.
-    pub(super) fn reach_posterior(&mut self) -> Result<Bracket, PosteriorError> {
-        let mut route = Route { prior_scale: 1.0, refinements: 0 };
-        loop {
-            let started = Instant::now();
-            let gradients_before = self.gradients;
-            let mut schedule = self.temper(route, self.budget.group_size)?;
-            let has_few_weights = || Proposal::new(self.target.problem, self.seed).has_few_weights();
-            let may_widen = route.prior_scale == 1.0
-                && (1..=MOST_WEIGHTS_TO_WIDEN).contains(&self.target.dimension())
-                && (route.refinements > 0 || has_few_weights());
-            if may_widen && self.is_wide_prior_better(&schedule)? {
-                route.prior_scale = WIDE_PRIOR;
-                schedule = self.temper(route, self.budget.group_size)?;
-            }
-            self.warm_up()?;
-            let bracket = Bracket { forward: schedule.evidence, reverse: self.temper_back(&schedule)?, late_rise: 0.0 };
-
-            let next_gradients = REFINEMENT_COST * (self.gradients - gradients_before);
-            let next_seconds = REFINEMENT_COST * started.elapsed().as_secs_f64();
-            let can_refine = route.refinements < MOST_REFINEMENTS
-                && self.gradients + next_gradients <= self.budget.tempering_gradients
-                && next_seconds < 0.5 * self.deadline.seconds_left();
-            // A large problem's evidence is rough at any affordable cost.
-            let is_cheap = next_gradients <= self.budget.cheap_gradients;
-            if !(can_refine && (bracket.is_open() || is_cheap && bracket.is_rough())) {
-                return Ok(bracket);
-            }
-            route.refinements += 1;
-        }
-    }
-
-    /// Whether a few particles that start from a wider prior find clearly more evidence, or agree where the others do
-    /// not. Both routes err low, so they have then found a mode that the others missed or reached late.
-    fn is_wide_prior_better(&mut self, direct: &Schedule) -> Result<bool, PosteriorError> {
-        if self.affordable_gradients(self.deadline) < SPARE_TIME * self.gradients_per_particle() {
-            return Ok(false);
-        }
-        let particles = std::mem::take(&mut self.particles);
-        let mover = self.mover.clone();
-        let scouted = self.temper(Route { prior_scale: WIDE_PRIOR, refinements: 0 }, self.budget.checking_group_size());
-        self.particles = particles;
-        self.mover = mover;
-        match scouted {
-            Ok(wide) => {
-                let is_steadier = direct.evidence.std_error > wide.evidence.std_error.max(ROUGH);
-                Ok(direct.evidence.is_clearly_below(wide.evidence)
-                    || is_steadier && wide.evidence.value > direct.evidence.value)
-            }
-            // Wide weights may overflow where the prior's do not.
-            Err(PosteriorError::Breakdown) => Ok(false),
-            Err(error) => Err(error),
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -175,7 +107,7 @@ mod tests {
         let reverse = Evidence { value: 6.0, std_error: 0.3 };
         let errors_off = |value| {
             let forward = Evidence { value, std_error: 3.06 };
-            let estimate = Bracket { forward, reverse, late_rise: 0.0 }.estimate();
+            let estimate = Bracket::new(forward, reverse).estimate();
             (estimate.value - TRUTH).abs() / estimate.std_error
         };
         assert!(errors_off(4.09) < 2.0);

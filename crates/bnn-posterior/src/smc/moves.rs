@@ -128,7 +128,7 @@ impl Mover {
         self.paces.iter_mut().zip(paces).for_each(|((_, pace), new)| *pace = new);
     }
 
-    fn kick_and_turn<T: Real>(&self, kick: f64, turn: f64, (weights, momentum): (&mut [T], &mut [T]), force: &[T]) {
+    fn kick_and_turn<T: Real>(&self, kick: f64, turn: f64, weights: &mut [T], momentum: &mut [T], force: &[T]) {
         // The momentum has the prior's law, so that the prior's flow stays a rotation.
         let strength = self.level.beta * self.level.prior_scale.powi(2);
         for (range, pace) in &self.paces {
@@ -149,7 +149,8 @@ impl Mover {
     /// One move. It is cut short at the `deadline`, and not begun after it.
     pub fn advance<T: Real>(
         &self,
-        (target, space): (&Target<T>, &mut Workspace<T>),
+        target: &Target<T>,
+        space: &mut Workspace<T>,
         particle: &mut Particle<T>,
         rng: &mut Stream,
         check: &(dyn Fn() -> Result<(), Cancelled> + Sync),
@@ -180,7 +181,8 @@ impl Mover {
             self.kick_and_turn(
                 if gradients == 1 { 0.5 * step } else { step },
                 step,
-                (&mut weights, &mut momentum),
+                &mut weights,
+                &mut momentum,
                 &force,
             );
             log_likelihood = target.evaluate(space, &weights, &mut force);
@@ -189,7 +191,7 @@ impl Mover {
                 break;
             }
         }
-        self.kick_and_turn(0.5 * step, 0.0, (&mut weights, &mut momentum), &force);
+        self.kick_and_turn(0.5 * step, 0.0, &mut weights, &mut momentum, &force);
         let end_energy = energy(&weights, &momentum, log_likelihood);
         let acceptance = if log_likelihood.is_finite() { (self.accept)(start_energy - end_energy) } else { 0.0 };
         if rng.random::<f64>() < acceptance {

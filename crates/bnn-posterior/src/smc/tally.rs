@@ -47,12 +47,23 @@ pub(super) struct Tally {
     pub centre: Vec<f64>,
     pub spans: Vec<Span>,
     /// Chain by chain, the groups one after another.
-    pub chains: Vec<Vec<Block>>,
+    chains: Vec<Vec<Block>>,
     pub block_len: usize,
-    pub groups: usize,
+    groups: usize,
 }
 
 impl Tally {
+    /// With no draws yet. The means are measured from `centre`, which has a value for each output.
+    pub fn new(centre: Vec<f64>, chains: usize, groups: usize) -> Self {
+        Self { spans: vec![Span::EMPTY; centre.len()], centre, chains: vec![Vec::new(); chains], block_len: 1, groups }
+    }
+
+    /// Adds a block to one chain, with the range of what it predicted for each output.
+    pub fn append(&mut self, chain: usize, block: Block, spans: &[Span]) {
+        self.chains[chain].push(block);
+        self.spans.iter_mut().zip(spans).for_each(|(span, &more)| span.join(more));
+    }
+
     pub fn draws_per_chain(&self) -> usize {
         self.chains[0].len() * self.block_len
     }

@@ -1,5 +1,7 @@
 //! The posterior over a network's weights, in standard form: its log likelihood, gradient and predictions.
 
+use std::sync::{Mutex, PoisonError};
+
 use bnn_numerics::{Stream, linalg};
 use cnn_arch::{Batch, Network, Real};
 use faer::Mat;
@@ -13,6 +15,8 @@ pub(super) struct Target<'a, T> {
     test: Batch<T>,
     /// The targets and the noise variance, if the last layer is integrated out.
     gaussian: Option<(Mat<f64>, f64)>,
+    /// The working spaces that no thread is using.
+    idle_spaces: Mutex<Vec<Workspace<T>>>,
 }
 
 /// One thread's working space.
@@ -41,8 +45,9 @@ fn outputs_of<T: Real>(outputs: &[T], example: usize, examples: usize) -> impl I
 
 impl<'a, T: Real> Target<'a, T> {
     pub fn new(problem: Problem<'a>) -> Self {
-        let (train, test) = (Batch::new(problem.arch, problem.inputs), Batch::new(problem.arch, problem.test_inputs));
-        Self { problem, train, test, gaussian: problem.gaussian() }
+        let train = Batch::new(problem.arch, problem.inputs);
+        let test = Batch::new(problem.arch, problem.test_inputs);
+        Self { problem, train, test, gaussian: problem.gaussian(), idle_spaces: Mutex::default() }
     }
 
     /// The number of weights that are sampled.
@@ -51,7 +56,17 @@ impl<'a, T: Real> Target<'a, T> {
         if self.gaussian.is_some() { last.start } else { last.end }
     }
 
-    pub fn workspace(&self) -> Workspace<T> {
+    /// Runs `work` in a working space that is idle, or else in a new one, and keeps it for reuse.
+    pub fn with_space<R>(&self, work: impl FnOnce(&mut Workspace<T>) -> R) -> R {
+        let idle_spaces = || self.idle_spaces.lock().unwrap_or_else(PoisonError::into_inner);
+        let idle = idle_spaces().pop();
+        let mut space = idle.unwrap_or_else(|| self.workspace());
+        let result = work(&mut space);
+        idle_spaces().push(space);
+        result
+    }
+
+    fn workspace(&self) -> Workspace<T> {
         Workspace {
             network: Network::new(self.problem.arch),
             tester: Network::new(self.problem.arch),

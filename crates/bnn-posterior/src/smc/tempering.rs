@@ -6,10 +6,10 @@ use bnn_numerics::{Moments, Stream, effective_size, log_mean_exp, log_sum_exp, s
 use cnn_arch::Real;
 use rand::RngExt;
 
-use super::Run;
 use super::deadline::Deadline;
 use super::evidence::Evidence;
 use super::moves::{Level, Mover, Particle};
+use super::run::Run;
 use crate::PosteriorError;
 
 /// Each step spreads the log weights by this standard deviation, before any refinement.
