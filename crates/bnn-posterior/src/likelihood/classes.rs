@@ -1,16 +1,13 @@
 //! Likelihoods of class labels.
 
 use bnn_numerics::{log_softmax, softmax};
+use statrs::function::logistic::logistic;
 
 use super::Likelihood;
 
 /// Two classes from one output f: class 1 has probability 1 / (1 + e⁻ᶠ). The target is 0 or 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Bernoulli;
-
-fn logistic(x: f64) -> f64 {
-    1.0 / (1.0 + (-x).exp())
-}
 
 impl Likelihood for Bernoulli {
     fn log_density(&self, outputs: &[f64], target: &[f64]) -> f64 {

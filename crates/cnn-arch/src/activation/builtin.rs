@@ -3,6 +3,7 @@
 use std::f64::consts::FRAC_2_SQRT_PI;
 
 use bnn_numerics::{normal_cdf, normal_density};
+use statrs::function::logistic::logistic as sigmoid;
 
 use super::{Activation, dual, logistic};
 
@@ -64,10 +65,6 @@ impl Builtin {
             Self::Abs | Self::Gelu | Self::Sin | Self::Cos | Self::Silu => false,
         }
     }
-}
-
-fn sigmoid(x: f64) -> f64 {
-    1.0 / (1.0 + (-x).exp())
 }
 
 /// Twice as fast as the system's, away from zero, where the subtraction loses nothing.

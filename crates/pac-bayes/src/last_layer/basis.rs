@@ -1,6 +1,6 @@
 //! The directions in which the features vary most. They only steer Q, so single precision and a rough answer will do.
 
-use bnn_numerics::{fill_normal, linalg, stream};
+use bnn_numerics::{linalg, normal_matrix, stream};
 use cnn_arch::{Monitor, Real};
 use faer::{Mat, MatRef};
 use rayon::prelude::*;
@@ -77,9 +77,7 @@ impl Basis {
             total(&sample.par_chunks(8).map(of_group).collect::<Vec<_>>())
         };
         let rank = MOST_RANK.min(features).min(rows);
-        let mut start = vec![0.0; features * rank];
-        fill_normal::<f64>(&mut stream(0, "feature directions", 0), &mut start);
-        let mut span = MatRef::from_column_major_slice(&start, features, rank).to_owned();
+        let mut span = normal_matrix(&mut stream(0, "feature directions", 0), features, rank);
         for iteration in 0..ITERATIONS {
             monitor.progress("finding the features' main directions", iteration, ITERATIONS)?;
             span = orthonormal(apply(span.as_ref()))?;

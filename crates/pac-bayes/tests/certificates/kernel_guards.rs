@@ -1,5 +1,6 @@
 //! A `gp` certificate needs an exact kernel and pays for its error, whatever the caller passes.
 
+use bnn_numerics::linalg::dot;
 use cnn_arch::{Architecture, Inputs, Silent};
 use faer::Mat;
 use pac_bayes::{Certificate, CertifyError, Examples, LimitKernel, Method, Request, Settings, certify, certify_gp};
@@ -19,10 +20,6 @@ struct Linear {
 }
 
 const FLAWLESS: Linear = Linear { error: 0.0 };
-
-fn dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
-}
 
 impl LimitKernel for Linear {
     fn among(&self, inputs: &Inputs) -> Result<Mat<f64>, CertifyError> {
