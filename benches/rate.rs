@@ -8,7 +8,7 @@ use gp_kernel::{Kernel, KernelOptions};
 use ldp_rate::{BuiltinStatistic, Event, Mat, RateOptions, Side, last_kernel_rate, layer_rate, tail};
 
 const INPUTS: usize = 2;
-/// The share of the default numbers of samples, which keeps each routine to about a second.
+/// The share of the default numbers of samples, which keeps a run short.
 const EFFORT: f64 = 0.02;
 /// Every target is this multiple of the infinite-width kernel.
 const GROWTH: f64 = 1.5;
