@@ -89,7 +89,7 @@ impl<'a> Chain<'a> {
         for (index, layer) in layers.iter_mut().enumerate() {
             layer.reset(if index + 1 == count { 30 * goal.parameters() } else { 0 }, *options);
         }
-        let mut search = Search { layers, alphas, goal, options: *options, monitor: *monitor };
+        let mut search = Search { layers, alphas, goal, options: *options, monitor: *monitor, unsampled: None };
         search.check_memory()?;
         let mut paths = search.paths(hints)?;
         let rate = search.estimate_cheapest(&mut paths)?;

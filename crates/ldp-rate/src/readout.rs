@@ -64,6 +64,12 @@ impl Readout {
         !self.block.is_homogeneous() && self.block.ops().iter().any(fades)
     }
 
+    /// Whether an activation has zeros all along the line.
+    pub fn is_periodic(&self) -> bool {
+        let mut builtins = self.block.activations().filter_map(|activation| activation.builtin());
+        builtins.any(|builtin| matches!(builtin, cnn_arch::Builtin::Sin | cnn_arch::Builtin::Cos))
+    }
+
     fn works_on_cells(&self) -> bool {
         self.cells * self.cells <= 2 * self.taps.len() * self.rows() * self.rows()
     }

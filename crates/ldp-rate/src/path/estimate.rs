@@ -70,6 +70,7 @@ impl Search<'_> {
         if cheapest.doubts.is_empty() && cheapest.std_error > ROUGHEST * cheapest.value {
             cheapest.doubts.push(format!("the rate is barely resolved; {MORE_EFFORT}"));
         }
+        cheapest.doubts.extend(self.doubt_of_unsampled(&cheapest));
         paths[..=best].rotate_right(1);
         Ok(cheapest)
     }

@@ -5,6 +5,7 @@
 //! gives each layer the tilt that the layers after it would pay for, and the pushes move towards those. Holding what a
 //! layer spends, and not its tilt, keeps the problem well conditioned at any depth.
 
+mod comb;
 mod descent;
 mod estimate;
 mod linear;
@@ -16,6 +17,7 @@ mod starts;
 use cnn_arch::{Monitor, linalg};
 use faer::Mat;
 
+use self::comb::Unsampled;
 pub(crate) use self::scan::Lead;
 use crate::goal::Goal;
 use crate::law::Tilted;
@@ -52,6 +54,11 @@ pub(crate) struct Path {
 }
 
 impl Path {
+    /// Through no layer yet.
+    fn empty() -> Self {
+        Self { tilts: Vec::new(), value: 0.0, variance: 0.0, stop: Stop::Converged, gap: 0.0, overfit: 0.0 }
+    }
+
     fn is_complete(&self) -> bool {
         self.stop == Stop::Converged
     }
@@ -72,6 +79,8 @@ pub(crate) struct Search<'a> {
     pub goal: &'a mut dyn Goal,
     pub options: RateOptions,
     pub monitor: &'a dyn Monitor,
+    /// The cheapest path that a scan saw beyond the reach of its samples.
+    pub unsampled: Option<Unsampled>,
 }
 
 impl Search<'_> {
@@ -93,10 +102,14 @@ impl Search<'_> {
 
     /// Sends the pushes through the layers. `Ok(None)` if the numbers break down on the way.
     fn forward(&mut self, pushes: &[Push], assess: bool) -> Result<Option<Path>, RateError> {
-        let mut path =
-            Path { tilts: Vec::new(), value: 0.0, variance: 0.0, stop: Stop::Converged, gap: 0.0, overfit: 0.0 };
-        let mut kernel: Option<Mat<f64>> = None;
-        for (index, (layer, &alpha)) in self.layers.iter_mut().zip(self.alphas).enumerate() {
+        self.forward_from(Path::empty(), pushes, assess)
+    }
+
+    /// The same, for the layers that `path` has not been through.
+    fn forward_from(&mut self, mut path: Path, pushes: &[Push], assess: bool) -> Result<Option<Path>, RateError> {
+        let done = path.tilts.len();
+        let mut kernel = path.tilts.last().map(|tilted| self.layers[done - 1].kernel(tilted));
+        for (index, (layer, &alpha)) in self.layers.iter_mut().zip(self.alphas).enumerate().skip(done) {
             self.monitor.progress("cheapest path", index as u64, self.alphas.len() as u64)?;
             if kernel.is_some_and(|kernel| layer.move_to(kernel.as_ref()).is_none()) {
                 return Ok(None);

@@ -38,8 +38,7 @@ impl Search<'_> {
 
     /// The path on which each earlier kernel, less its bias, has this logarithm, and the cost's slopes in them.
     fn through(&mut self, logs: &[f64]) -> Option<(Path, Vec<f64>)> {
-        let mut path =
-            Path { tilts: Vec::new(), value: 0.0, variance: 0.0, stop: Stop::Converged, gap: 0.0, overfit: 0.0 };
+        let mut path = Path::empty();
         let (one, mut slopes) = (Mat::full(1, 1, 1.0), Vec::new());
         for index in 0..self.layers.len() {
             if let Some(before) = index.checked_sub(1) {

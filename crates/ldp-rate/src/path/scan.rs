@@ -27,6 +27,8 @@ const RELIEVED: f64 = 0.75;
 const NEARLY_AS_CHEAP: f64 = 1.03;
 /// A direction that makes the last layer pay this many times as much is the wrong one.
 const HARMED: f64 = 1.3;
+/// A layer that spends less than this share of what it was asked to has run out of samples.
+const SHORT_OF_ASKED: f64 = 0.95;
 /// A layer that switches off shrinks its kernel by orders of magnitude within a hundredth of a nat. The bisections go on
 /// to the second count while they have met no path that is cheaper than the cheapest, though the bracket may hold one.
 const BISECTIONS: usize = 5;
@@ -224,6 +226,7 @@ impl Search<'_> {
         let (mut short, mut too_far) = (0.0, f64::INFINITY);
         let mut cost = FIRST_COST;
         let mut bisections = 0;
+        let mut deepest = None;
         loop {
             let is_beaten = starts.iter().any(|start| start.value < cheapest);
             let may_hide_path = !is_beaten && short * self.alpha_of(lead) < cheapest;
@@ -238,6 +241,9 @@ impl Search<'_> {
             let is_spent =
                 path.as_ref().is_some_and(|path| lead.iter().all(|(at, _)| path.tilts[*at].cost < 0.6 * cost));
             let paid = path.as_ref().map_or(f64::INFINITY, |path| self.paid_by_last(path));
+            if path.as_ref().is_some_and(|path| path.tilts[lead[0].0].cost < SHORT_OF_ASKED * cost) {
+                deepest = path.clone().map(Path::without_samples);
+            }
             let is_start = |path: &Path| paid < RELIEVED * paid_alone || path.value < NEARLY_AS_CHEAP * alone.value;
             starts.extend(path.filter(|path| path.is_complete() && is_start(path)).map(Path::without_samples));
             if too_far.is_finite() && short > 0.0 {
@@ -248,6 +254,13 @@ impl Search<'_> {
             } else {
                 cost = (COST_GROWTH * cost).min(most_cost);
             }
+        }
+        if let ([(layer, direction)], Some(deepest)) = (&lead[..], deepest)
+            && too_far.is_infinite()
+            && self.layers[*layer].readout.is_periodic()
+            && linalg::trace(direction.as_ref()) < 0.0
+        {
+            self.look_beyond_samples(*layer, direction, &deepest)?;
         }
         // Of the points that are about as cheap, the furthest is the least likely to lead back to a known optimum.
         let least = starts.iter().map(|start| start.value).fold(f64::INFINITY, f64::min);

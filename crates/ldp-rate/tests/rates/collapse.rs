@@ -161,3 +161,17 @@ fn earlier_layers_grow_so_that_the_last_can_switch_off() {
     assert!((rate.value - LEAST_RATE).abs() < 4.0 * rate.std_error.hypot(TRUTH_ERROR), "{rate:?}");
     assert!(rate.std_error < 0.05, "{rate:?}");
 }
+
+#[test]
+fn a_sine_that_collapses_beyond_its_samples_is_right_or_in_doubt() {
+    // By dynamic programming. The last layer alone would give 66.
+    const LEAST_RATE: f64 = 22.661;
+    let hidden = [(2, "sin"), (100, "abs"), (100, "sin")].map(|(channels, activation)| {
+        format!("{{type='dense', channels={channels}, weight_var=25, bias_var=0.01}}, {{type='{activation}'}},")
+    });
+    let layers = hidden.concat() + "{type='dense', channels=1, bias_var=0.01}";
+    let (arch, x) = network("channels=2, shape=[]", &layers, &[-0.908442, -0.375420]);
+    let rate = last_kernel_rate(&arch, &x, Mat::full(1, 1, 0.0494301).as_ref(), quick(0), &Silent).unwrap();
+    let is_right = (rate.value - LEAST_RATE).abs() < 4.0 * rate.std_error;
+    assert!(is_right || rate.doubts.iter().any(|doubt| doubt.contains("hidden layer 1 has sin")), "{rate:?}");
+}
