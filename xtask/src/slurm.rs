@@ -40,7 +40,7 @@ pub fn run(shell: &Shell, args: Args) -> Result<()> {
 }
 
 fn try_jobs(shell: &Shell, bnn: &Path, folder: &Path) -> Result<()> {
-    let digits = shell.current_dir().join("crates/bnn-cli/assets/digits-x.npy");
+    let digits = shell.current_dir().join("crates/bnn-tasks/assets/digits-x.npy");
     let _inside = shell.push_dir(shell.create_dir(folder.join(AWKWARD_NAME))?);
     shell.write_file("net.toml", NETWORK)?;
     shell.copy_file(digits, "x.npy")?;

@@ -20,7 +20,7 @@ pub fn check() -> Result<(), Cancelled> {
     if REQUESTED.load(Ordering::Relaxed) { Err(Cancelled) } else { Ok(()) }
 }
 
-/// The signals that are being caught. The default catches none.
+/// The signals that are being caught.
 #[derive(Default)]
 pub struct Signals {
     caught: &'static [c_int],
@@ -35,10 +35,6 @@ struct Arming {
     handlers: Vec<SigId>,
     holds: usize,
 }
-
-/// While this lives, no number of signals ends the process: they only ask it to stop.
-#[must_use]
-pub struct Hold<'a>(&'a Signals);
 
 impl Signals {
     /// Starts to catch Ctrl-C, and the SIGTERM that Slurm and `kill` send.
@@ -56,30 +52,28 @@ impl Signals {
         Ok(Self { arming: Mutex::new(Arming { handlers, holds: 0 }), ..signals })
     }
 
-    /// Keeps the process alive until the result is dropped.
-    pub fn hold_exit(&self) -> Hold<'_> {
+    /// Until [`Self::release_exit`], no number of signals ends the process: they only ask it to stop.
+    pub fn hold_exit(&self) {
         let mut arming = self.arming.lock().unwrap_or_else(PoisonError::into_inner);
         arming.holds += 1;
         for handler in arming.handlers.drain(..) {
             low_level::unregister(handler);
         }
         self.is_armed.store(false, Ordering::SeqCst);
-        Hold(self)
+    }
+
+    /// Ends one hold.
+    pub fn release_exit(&self) {
+        let mut arming = self.arming.lock().unwrap_or_else(PoisonError::into_inner);
+        arming.holds -= 1;
+        if arming.holds == 0 {
+            // Registering fails only for a signal that is not caught yet.
+            arming.handlers = self.register_arming().unwrap_or_default();
+            self.is_armed.fetch_or(check().is_err(), Ordering::SeqCst);
+        }
     }
 
     fn register_arming(&self) -> io::Result<Vec<SigId>> {
         self.caught.iter().map(|&signal| flag::register(signal, Arc::clone(&self.is_armed))).collect()
-    }
-}
-
-impl Drop for Hold<'_> {
-    fn drop(&mut self) {
-        let mut arming = self.0.arming.lock().unwrap_or_else(PoisonError::into_inner);
-        arming.holds -= 1;
-        if arming.holds == 0 {
-            // Registering fails only for a signal that is not caught yet.
-            arming.handlers = self.0.register_arming().unwrap_or_default();
-            self.0.is_armed.fetch_or(check().is_err(), Ordering::SeqCst);
-        }
     }
 }

@@ -1,27 +1,14 @@
-//! The `bnn` command line: flags, files, progress and reports around the library crates.
+//! The `bnn` command line: flags, text, progress bars, signals and the exit status around `bnn-tasks`.
 
-mod analyze;
-mod certificate_file;
+mod answer;
 mod commands;
-mod data;
-mod error;
-mod files;
 mod flags;
 mod interrupt;
-mod json;
-mod kernels;
-mod memory;
-mod named_paths;
-mod notes;
-mod outcome;
 mod progress;
 mod provenance;
 mod rates;
-mod report;
-mod session;
-mod stages;
-mod store;
-mod weights;
+mod shell;
+mod text;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -30,9 +17,11 @@ use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::commands::Command;
-use crate::files::Files;
-use crate::interrupt::Signals;
-use crate::session::{GlobalArgs, Session};
+use crate::flags::GlobalArgs;
+use crate::shell::Shell;
+
+/// The exit status for bad input, which is also clap's for bad usage.
+const BAD_INPUT: u8 = 2;
 
 /// Kernels, large deviations, posteriors and PAC-Bayes certificates for Bayesian convolutional networks.
 #[derive(Parser)]
@@ -55,8 +44,10 @@ fn main() -> ExitCode {
         let _ = writeln!(io::stderr(), "interrupted");
         return ExitCode::from(interrupt::STATUS);
     }
-    let _ = writeln!(io::stderr(), "error: {error:#}");
-    ExitCode::from(if error::is_bad_input(&error) { 2 } else { 1 })
+    let of_task = error.downcast_ref::<bnn_tasks::Error>();
+    let message = of_task.map_or_else(|| format!("{error:#}"), |error| error.message().spell(shell::as_flag));
+    let _ = writeln!(io::stderr(), "error: {message}");
+    if of_task.is_some_and(bnn_tasks::Error::is_bad_input) { ExitCode::from(BAD_INPUT) } else { ExitCode::FAILURE }
 }
 
 /// The command line, with a word on data files under each command that reads them.
@@ -78,30 +69,19 @@ fn run() -> Result<ExitCode> {
     let mut definition = definition();
     let matches = definition.get_matches_mut();
     let cli = Cli::from_arg_matches(&matches)?;
-    let signals = Signals::listen().context("cannot listen for Ctrl-C")?;
-    let files = Files::new(named_paths::all(&definition, &matches), signals);
-    let session = Session::start(&cli.global, provenance::record(&definition, &matches), files)?;
-    let answered = answer(&cli.command, &session);
-    let unsaved = session.files.failures();
-    for failure in &unsaved {
+    let shell = Shell::start().context("cannot listen for Ctrl-C")?;
+    let answer = cli.command.run(&cli.global.context(shell))?;
+    match answer.print(provenance::record(&definition, &matches)) {
+        // A reader that has seen enough, such as `head`, is no failure. Nor does it make an invalid certificate valid.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
+        printed => printed.context("cannot print the result")?,
+    }
+    for failure in answer.failures() {
         let _ = writeln!(io::stderr(), "error: {failure}");
     }
-    answered.map(|()| if unsaved.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-/// Does the work and prints its result.
-fn answer(command: &Command, session: &Session) -> Result<()> {
-    let outcome = command.run(session)?;
-    // A command may outlive a step that was cancelled; what it has then is not the result that was asked for.
-    if !outcome.survives_interrupt() {
-        interrupt::check()?;
-    }
-    let verdict = interrupt::check().map_err(Into::into).and(outcome.verdict());
-    match outcome.print(session) {
-        // A reader that has seen enough, such as `head`, is no failure. Nor does it make an invalid certificate valid.
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => verdict,
-        printed => printed.context("cannot print the result").and(verdict),
-    }
+    // An interrupted `analyze` still has an answer.
+    interrupt::check()?;
+    Ok(if answer.failures().is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 #[cfg(test)]

@@ -19,7 +19,6 @@ const SETTLING: Duration = Duration::from_secs(1);
 pub struct Progress {
     bar: ProgressBar,
     start: Instant,
-    deadline: Option<Instant>,
     state: Mutex<State>,
 }
 
@@ -72,21 +71,12 @@ impl Progress {
         if !bar.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(150));
         }
-        Self { bar, start: Instant::now(), deadline: None, state: Mutex::default() }
-    }
-
-    /// The same, but it cancels the step at `deadline`.
-    pub fn until(self, deadline: Option<Instant>) -> Self {
-        Self { deadline, ..self }
+        Self { bar, start: Instant::now(), state: Mutex::default() }
     }
 }
 
 impl Monitor for Progress {
     fn progress(&self, task: &str, done: u64, total: u64) -> Result<(), Cancelled> {
-        crate::interrupt::check()?;
-        if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-            return Err(Cancelled);
-        }
         // A report that finds another under way is dropped: workers never wait for the terminal.
         let Ok(mut state) = self.state.try_lock() else { return Ok(()) };
         let now = self.start.elapsed();

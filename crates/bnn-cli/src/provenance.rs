@@ -2,11 +2,10 @@
 
 use std::num::NonZeroU64;
 
+use bnn_tasks::json;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use pac_bayes::Delta;
 use serde_json::{Map, Value};
-
-use crate::json;
 
 /// The keys `version`, `command`, `seed` and `settings`: every flag of the command, defaults included.
 pub fn record(definition: &Command, matches: &ArgMatches) -> Map<String, Value> {

@@ -98,7 +98,7 @@ pub(super) fn run(bench: &Bench, args: &Args) -> Result<()> {
         }
     }
     if asked("digits") {
-        let assets = bench.shell.current_dir().join("crates/bnn-cli/assets");
+        let assets = bench.shell.current_dir().join("crates/bnn-tasks/assets");
         let (x, digits, flags) =
             (assets.join("digits-x.npy"), assets.join("digits-y.npy"), "--method gp --divide-by 16");
         report("digits, ten classes", vec![measure(bench, "digits", [&x, &digits], flags)?], &at_most(0.24, ANY, ANY));

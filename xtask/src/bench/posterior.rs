@@ -17,7 +17,7 @@ const LARGE_WIDTH: &str = "32";
 /// Saves 500 of the embedded digits to train on and 100 others to predict, standardised, in the given folder.
 const SPLIT_DIGITS: &str = "
 import sys, numpy as np
-x, y = (np.load(f'crates/bnn-cli/assets/digits-{name}.npy') for name in 'xy')
+x, y = (np.load(f'crates/bnn-tasks/assets/digits-{name}.npy') for name in 'xy')
 order = np.random.RandomState(0).permutation(len(y))
 for suffix, rows in {'': order[:500], '_test': order[500:600]}.items():
     np.save(f'{sys.argv[1]}/x{suffix}.npy', (x[rows] - x.mean()) / x.std())

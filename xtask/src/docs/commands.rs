@@ -42,8 +42,8 @@ impl<'a> Runner<'a> {
     pub fn run(&self, page: &Page, setup: Option<&Block>) -> Result<(usize, usize)> {
         let scratch = self.shell.create_temp_dir()?;
         // The tutorial takes the digits from the clone.
-        for file in self.shell.read_dir("crates/bnn-cli/assets")? {
-            self.shell.copy_file(file, self.shell.create_dir(scratch.path().join("crates/bnn-cli/assets"))?)?;
+        for file in self.shell.read_dir("crates/bnn-tasks/assets")? {
+            self.shell.copy_file(file, self.shell.create_dir(scratch.path().join("crates/bnn-tasks/assets"))?)?;
         }
         setup.map(|block| self.run_block(block, scratch.path())).transpose().context("the tutorial's first block")?;
         let (mut run, mut passed_over) = (0, 0);

@@ -1,29 +1,18 @@
 //! `bnn analyze`: every question about one network on one data set, answered in a report.
 
 use std::num::NonZeroU64;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
-use pac_bayes::{Delta, Settings};
-use serde_json::json;
+use bnn_tasks::Context;
+use bnn_tasks::analyze::{Analysis, Request, Task};
+use pac_bayes::Delta;
 
-use super::bound::parse_delta;
-use crate::analyze::{self, Budget, Choices, Dataset, MIN_EXAMPLES, Study, Task};
-use crate::error::{Blame, refuse};
-use crate::files::OutputFolder;
-use crate::flags::{InputArgs, load_architecture, positive_count, positive_number};
-use crate::outcome::Outcome;
-use crate::report::Report;
-use crate::session::Session;
+use crate::answer::Answer;
+use crate::flags::{Choice, InputArgs, one_of, parse_delta, positive_count, positive_number, source};
 
-const DIGITS_PRESET: &str = "digits";
-/// The size of the family that the `digits` preset was picked from, by looking at the digits.
-const DIGITS_FAMILY: NonZeroU64 = NonZeroU64::new(16).unwrap();
-/// Changes when a key of `report.json` is removed or changes its meaning.
-const REPORT_FORMAT: u32 = 1;
-const JSON_FILE: &str = "report.json";
-const HTML_FILE: &str = "report.html";
-const ARCH_FILE: &str = "chosen-arch.toml";
+const TASKS: &[Choice<Task>] =
+    &[("classification", Task::Classification, "Class labels"), ("regression", Task::Regression, "Real targets")];
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  bnn analyze\n  bnn analyze --x table.csv --y species\n  \
@@ -48,7 +37,7 @@ pub struct Args {
     #[arg(long, alias = "standardize", requires = "x")]
     standardise: bool,
     /// What --y holds [default: labels if they are words or a few whole numbers that fit the network, else targets]
-    #[arg(long, requires = "x")]
+    #[arg(long, value_parser = one_of(TASKS), requires = "x")]
     task: Option<Task>,
     /// Pick sizes that take about this long on two cores, such as 90, 10m or 2h, and drop the sections that are not
     /// done by then [default: sizes for 60 seconds, and no deadline]
@@ -78,92 +67,30 @@ fn seconds(text: &str) -> Result<f64, &'static str> {
         .map_err(|_| "expected a time above 0, such as 90, 10m or 2h")
 }
 
-impl Args {
-    /// The network that was named, or that goes with the built-in digits.
-    fn arch(&self) -> Option<&Path> {
-        self.arch.as_deref().or(self.x.is_none().then_some(Path::new(DIGITS_PRESET)))
-    }
-
-    fn dataset(&self, seed: u64) -> Result<Dataset> {
-        let arch = self.arch().map(|source| load_architecture(source, None)).transpose()?;
-        let standardise = self.standardise || arch.is_none();
-        let choices =
-            Choices { arch, task: self.task, divisor: self.input.divide_by.unwrap_or(1.0), standardise, seed };
-        let mut data = match &self.x {
-            Some(x) => {
-                let Some(y) = self.y.as_ref().or(x.is_dir().then_some(x)) else {
-                    refuse!("--x {} needs --y: a file of labels or targets, or the name of their column", x.display());
-                };
-                let (x, y) = self.input.reader().examples(x, y)?;
-                Dataset::new(x, y, choices)?
-            }
-            None if self.input.divide_by.is_some() => {
-                refuse!("--divide-by needs --x: the built-in digits are already scaled")
-            }
-            None => Dataset::digits(choices)?,
-        };
-        if let Some(width) = self.width {
-            data.arch = data.arch.with_width(width).blame(format!("--width {width}"))?;
-        }
-        Ok(data)
-    }
+pub fn run(args: &Args, context: &Context) -> Result<Answer> {
+    let mut request = Request::default();
+    request.arch = source(&args.arch);
+    request.width = args.width;
+    request.x = source(&args.x);
+    request.y = source(&args.y);
+    request.input = args.input.options();
+    request.standardise = args.standardise;
+    request.task = args.task;
+    request.time_budget = args.time_budget;
+    request.max_examples = args.max_examples;
+    request.delta = args.delta;
+    request.tries = args.tries;
+    request.out = Some(args.out.clone());
+    Answer::new(&request.run(context)?, context, text)
 }
 
-pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
-    let budget = Budget::start(args.time_budget);
-    // A network that was named is not written, so it may be the one that an earlier run chose.
-    let names = if args.arch().is_some() { &[JSON_FILE, HTML_FILE][..] } else { &[JSON_FILE, HTML_FILE, ARCH_FILE] };
-    let folder = OutputFolder::check("--out", &args.out, names, &session.files)?;
-    if let Some(count) = args.max_examples.filter(|&count| count < MIN_EXAMPLES) {
-        refuse!("--max-examples {count}: too few to split for training and testing; use {MIN_EXAMPLES} or more");
+fn text(analysis: &Analysis) -> String {
+    let mut text = analysis.summary.clone();
+    if let Some(path) = &analysis.page_file {
+        text += &format!("\nThe report is in {path}");
     }
-    let data = args.dataset(session.seed)?;
-    let default_tries = if args.arch() == Some(Path::new(DIGITS_PRESET)) { DIGITS_FAMILY } else { NonZeroU64::MIN };
-    let settings =
-        super::certify::gp_settings(&data.arch, Settings::new(args.delta, args.tries.unwrap_or(default_tries)))?;
-    let title = match args.arch() {
-        Some(arch) => format!("The network “{}” on {}", arch.display(), data.name),
-        None => format!("A Bayesian network on {}", data.name),
-    };
-    let study = Study::new(data, args.max_examples, budget, session)?;
-    let save = |report: &Report| save(report, study.data.design.as_deref(), &folder, session);
-    // Saved as it grows, since a second signal, or Slurm's SIGKILL, may come before a long step can stop.
-    let checkpoint = |report: &Report| if folder.can_rewrite() { save(report).map(drop) } else { Ok(()) };
-    let report = analyze::report(title, &study, &settings, checkpoint)?;
-    Ok(save(&report)?.even_if_interrupted())
-}
-
-/// Writes the report, and the `design` of a network that was chosen. The result names only the files that were saved.
-fn save(report: &Report, design: Option<&str>, folder: &OutputFolder, session: &Session) -> Result<Outcome> {
-    // The files belong together, so no signal may come between them.
-    let _hold = folder.can_rewrite().then(|| session.files.hold_exit());
-    let mut fields = report.fields().clone();
-    fields.insert("left_out".into(), json!(report.left_out()));
-    fields.insert("unfinished".into(), json!(report.unfinished()));
-    fields.insert("format".into(), json!(REPORT_FORMAT));
-    let mut text = report.summary();
-    if folder.write(HTML_FILE, &report.page(&session.provenance)) {
-        text += &format!("\nThe report is in {}", folder.path_of(HTML_FILE).display());
-    }
-    if design.is_some_and(|design| folder.write(ARCH_FILE, design)) {
-        let path = folder.path_of(ARCH_FILE).display().to_string();
+    if let Some(path) = &analysis.arch_file {
         text += &format!("\nThe network that was chosen is in {path}");
-        fields.insert("arch_file".into(), path.into());
     }
-    let omissions = report.left_out().into_iter().map(|omission| format!("left out: {omission}"));
-    let outcome = Outcome::new(text, &fields)?.with_warnings(omissions).with_warnings(report.warnings().to_vec());
-    folder.write(JSON_FILE, &format!("{:#}\n", outcome.clone().into_json(session)));
-    Ok(outcome)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_certificate_pays_for_the_family_that_the_preset_states() {
-        let preset = cnn_arch::presets().iter().find(|preset| preset.name == DIGITS_PRESET).unwrap();
-        let stated = preset.text.split_once("--tries ").unwrap().1.split(|c: char| !c.is_ascii_digit()).next();
-        assert_eq!(stated, Some(DIGITS_FAMILY.to_string().as_str()));
-    }
+    text
 }

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use serde_json::json;
+use bnn_tasks::arch::{Description, NetworkSummary, Request};
+use bnn_tasks::{Context, Network};
 
-use crate::flags::{load_architecture, positive_count};
-use crate::outcome::{Outcome, columns};
-use crate::session::Session;
-use crate::stages::NetworkSummary;
+use crate::answer::Answer;
+use crate::flags::positive_count;
+use crate::text::columns;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  bnn arch --arch myrtle5 --width 128")]
@@ -21,16 +21,23 @@ pub struct Args {
     width: Option<usize>,
 }
 
-pub fn run(args: &Args, _: &Session) -> Result<Outcome> {
-    let Some(source) = &args.arch else { return list_presets() };
-    let network = NetworkSummary::of(&load_architecture(source, args.width)?);
-    let text = format!("{}\n{}.", columns(NetworkSummary::HEADINGS, network.rows()), network.sentence());
-    Outcome::new(text, &network)
+pub fn run(args: &Args, context: &Context) -> Result<Answer> {
+    let mut request = Request::default();
+    request.network = args.arch.clone().map(Network::from);
+    if let Some(network) = &mut request.network {
+        network.width = args.width;
+    }
+    Answer::new(&request.run(context)?, context, text)
 }
 
-fn list_presets() -> Result<Outcome> {
-    let presets = cnn_arch::presets();
-    let text = columns(["preset", "network"], presets.iter().map(|p| [p.name.into(), p.about().into()]));
-    let list: Vec<_> = presets.iter().map(|p| json!({"name": p.name, "about": p.about(), "toml": p.text})).collect();
-    Outcome::new(text + "\nShow one with `bnn arch --arch PRESET`.", &json!({"presets": list}))
+fn text(description: &Description) -> String {
+    match description {
+        Description::Network(network) => {
+            format!("{}\n{}.", columns(NetworkSummary::HEADINGS, network.rows()), network.sentence())
+        }
+        Description::Presets { presets } => {
+            let rows = presets.iter().map(|preset| [preset.name.into(), preset.about.into()]);
+            columns(["preset", "network"], rows) + "\nShow one with `bnn arch --arch PRESET`."
+        }
+    }
 }

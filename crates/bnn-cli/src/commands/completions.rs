@@ -1,12 +1,12 @@
 //! `bnn completions`: a script that teaches a shell the commands and their flags.
 
 use anyhow::Result;
+use bnn_tasks::Context;
 use clap::CommandFactory;
 use clap_complete::Shell;
-use serde_json::json;
 
 use crate::Cli;
-use crate::outcome::Outcome;
+use crate::answer::Answer;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  bnn completions bash > ~/.local/share/bash-completion/completions/bnn\n  \
@@ -16,10 +16,9 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn run(args: &Args) -> Result<Outcome> {
+pub fn run(args: &Args, context: &Context) -> Result<Answer> {
     // Not straight to stdout, where a closed pipe would make the generator panic.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Cli::command(), "bnn", &mut script);
-    let script = String::from_utf8(script)?;
-    Outcome::new(&script, &json!({"script": script}))
+    Ok(Answer::of_text("script", String::from_utf8(script)?, context))
 }

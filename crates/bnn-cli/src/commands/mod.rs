@@ -1,9 +1,9 @@
-//! The subcommands. Each module has its flags in `Args`, and a `run` that returns an [`Outcome`].
+//! The subcommands. Each module has its flags in `Args`, and a `run` that returns an [`Answer`].
 
 mod analyze;
 mod arch;
-pub mod bound;
-pub mod certify;
+mod bound;
+mod certify;
 mod completions;
 mod forward;
 mod kernel;
@@ -17,9 +17,9 @@ mod verify;
 mod width;
 
 use anyhow::Result;
+use bnn_tasks::Context;
 
-use crate::outcome::Outcome;
-use crate::session::Session;
+use crate::answer::Answer;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -56,24 +56,24 @@ pub enum Command {
 }
 
 impl Command {
-    /// Checks the flags and the files, then does the work.
-    pub fn run(&self, session: &Session) -> Result<Outcome> {
+    /// Makes the flags into a task's request, and runs it.
+    pub fn run(&self, context: &Context) -> Result<Answer> {
         match self {
-            Self::Analyze(args) => analyze::run(args, session),
-            Self::Arch(args) => arch::run(args, session),
-            Self::Forward(args) => forward::run(args, session),
-            Self::Kernel(args) => kernel::run(args, session),
-            Self::Slurm(args) => slurm::run(args, session),
-            Self::Simulate(args) => simulate::run(args, session),
-            Self::Rate(args) => rate::run(args, session),
-            Self::Tail(args) => tail::run(args, session),
-            Self::Width(args) => width::run(args, session),
-            Self::Posterior(args) => posterior::run(args, session),
-            Self::Bound(args) => bound::run(args, session),
-            Self::Certify(args) => certify::run(args, session),
-            Self::Verify(args) => verify::run(args, session),
-            Self::Predict(args) => predict::run(args, session),
-            Self::Completions(args) => completions::run(args),
+            Self::Analyze(args) => analyze::run(args, context),
+            Self::Arch(args) => arch::run(args, context),
+            Self::Forward(args) => forward::run(args, context),
+            Self::Kernel(args) => kernel::run(args, context),
+            Self::Slurm(args) => slurm::run(args, context),
+            Self::Simulate(args) => simulate::run(args, context),
+            Self::Rate(args) => rate::run(args, context),
+            Self::Tail(args) => tail::run(args, context),
+            Self::Width(args) => width::run(args, context),
+            Self::Posterior(args) => posterior::run(args, context),
+            Self::Bound(args) => bound::run(args, context),
+            Self::Certify(args) => certify::run(args, context),
+            Self::Verify(args) => verify::run(args, context),
+            Self::Predict(args) => predict::run(args, context),
+            Self::Completions(args) => completions::run(args, context),
         }
     }
 }

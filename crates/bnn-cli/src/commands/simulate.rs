@@ -3,16 +3,19 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use gp_kernel::{SimulationOptions, simulate};
-use serde_json::json;
+use bnn_io::wording::shape_text;
+use bnn_tasks::simulate::{Request, Simulation};
+use bnn_tasks::{Context, SavedFile};
+use gp_kernel::Space;
 
-use crate::data::{npy, shape_text};
-use crate::files::OutputFile;
-use crate::flags::{ArchArgs, InputArgs};
-use crate::kernels::explain;
-use crate::outcome::{Outcome, corner};
-use crate::session::Session;
-use crate::{json, memory};
+use crate::answer::Answer;
+use crate::flags::{ArchArgs, Choice, InputArgs, one_of};
+use crate::text::corner;
+
+const SPACES: &[Choice<Space>] = &[
+    ("kernel", Space::Kernel, "Draw each stage's channels from the kernel before it: faster for wide networks"),
+    ("weight", Space::Weight, "Draw the weights and run the network: faster for many or large inputs"),
+];
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  bnn simulate --arch dense --width 64 --x x.npy --draws 1000 --outputs f.npy")]
@@ -28,7 +31,7 @@ pub struct Args {
     #[arg(long, value_name = "S")]
     draws: usize,
     /// How the networks are drawn; both ways give the same law
-    #[arg(long, default_value = "kernel")]
+    #[arg(long, default_value = "kernel", value_parser = one_of(SPACES))]
     space: Space,
     /// Save every network's last kernel, as (draws, rows, columns)
     #[arg(long, value_name = "FILE")]
@@ -38,59 +41,30 @@ pub struct Args {
     outputs: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Space {
-    /// Draw each stage's channels from the kernel before it: faster for wide networks
-    Kernel,
-    /// Draw the weights and run the network: faster for many or large inputs
-    Weight,
+pub fn run(args: &Args, context: &Context) -> Result<Answer> {
+    let mut request = Request::new(args.arch.network(), args.x.clone(), args.draws);
+    request.input = args.input.options();
+    request.space = args.space;
+    request.out = args.out.clone();
+    request.outputs = args.outputs.clone();
+    let outcome = request.run(context)?;
+    Answer::new(&outcome, context, |found| text(found, &outcome.saved))
 }
 
-pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
-    let kernels_file = OutputFile::check_optional("--out", args.out.as_deref(), &session.files)?;
-    let outputs_file = OutputFile::check_optional("--outputs", args.outputs.as_deref(), &session.files)?;
-    let arch = args.arch.load()?;
-    let inputs = args.input.fit(args.input.reader().inputs(&args.x)?, &arch)?;
-    let (draws, size) = (args.draws, inputs.count() * arch.output().sites());
-
-    let mut options = SimulationOptions::new(draws, session.seed);
-    options.space = match args.space {
-        Space::Kernel => gp_kernel::Space::Kernel,
-        Space::Weight => gp_kernel::Space::Weight,
-    };
-    options.keep_kernels = kernels_file.is_some();
-    options.keep_outputs = outputs_file.is_some();
-    let printed_numbers = if session.json { 4.0 * (size as f64).powi(2) } else { 0.0 };
-    memory::require(
-        options.bytes_needed(&arch, inputs.count(), session.threads) as f64 + json::BYTES_PER_NUMBER * printed_numbers,
-        &format!("simulating {draws} networks on the {} inputs of {}", inputs.count(), args.x.display()),
-        "use fewer inputs, --draws or --threads, or a smaller --width",
-    )?;
-    let result = simulate(&arch, &inputs, options, &session.progress("finite networks")).map_err(explain)?;
-
-    let mut text = format!("The last kernel of {draws} networks of width {}: {size} x {size}.\n", arch.width());
-    let mut fields = json!({"draws": draws, "width": arch.width(), "shape": [size, size]});
-    for (key, title, matrix) in [
-        ("mean", "Mean", &result.mean),
-        ("std_error", "Standard error of the mean", &result.mean_std_error),
-        ("variance", "Variance", &result.variance),
-        ("variance_std_error", "Standard error of the variance", &result.variance_std_error),
+fn text(found: &Simulation, saved: &[SavedFile]) -> String {
+    let Simulation { draws, width, shape: [rows, columns], .. } = found;
+    let mut text = format!("The last kernel of {draws} networks of width {width}: {rows} x {columns}.\n");
+    for (title, matrix) in [
+        ("Mean", &found.mean),
+        ("Standard error of the mean", &found.std_error),
+        ("Variance", &found.variance),
+        ("Standard error of the variance", &found.variance_std_error),
     ] {
-        text += &format!("{title}:\n{}", corner(matrix.as_ref()));
-        if session.json {
-            fields[key] = json::matrix(matrix.as_ref());
-        }
+        text += &format!("{title}:\n{}", corner(matrix.as_matrix()));
     }
-    let output_shape = [&[draws, inputs.count(), arch.output().channels], &arch.output().spatial[..]].concat();
-    for (what, file, shape, values) in [
-        ("kernels", kernels_file, vec![draws, size, size], result.kernels),
-        ("outputs", outputs_file, output_shape, result.outputs),
-    ] {
-        if let Some(file) = file
-            && file.write(|writer| npy::write(writer, &shape, values))?
-        {
-            text += &format!("Saved the {what}, with shape {}.\n", shape_text(&shape));
-        }
+    for file in saved {
+        let what = if file.argument == "out" { "kernels" } else { "outputs" };
+        text.extend(file.shape.as_ref().map(|shape| format!("Saved the {what}, with shape {}.\n", shape_text(shape))));
     }
-    Outcome::new(text, &fields)
+    text
 }

@@ -1,12 +1,13 @@
 //! `bnn tail`: how likely a statistic of the last kernel is to pass a threshold.
 
-use anyhow::{Context, Result};
-use ldp_rate::{Event, Side, tail};
-use serde::Serialize;
+use anyhow::{Context as _, Result};
+use bnn_tasks::numbers::with_error;
+use bnn_tasks::tail::{Request, Tail};
+use bnn_tasks::{Context, SavedFile};
+use ldp_rate::Side;
 
-use crate::outcome::Outcome;
-use crate::rates::{PathArgs, ProblemArgs, ShownRate, StatisticArgs, Trust, with_error};
-use crate::session::Session;
+use crate::answer::Answer;
+use crate::rates::{PathArgs, ProblemArgs, StatisticArgs, rate_text, saved_text, trust_text};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  bnn tail --arch dense --width 128 --x x.npy --stat correlation:0,1 --above 0.9")]
@@ -30,51 +31,24 @@ fn finite_number(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|x: &f64| x.is_finite()).ok_or("expected a finite number")
 }
 
-#[derive(Serialize)]
-struct Fields {
-    #[serde(flatten)]
-    rate: ShownRate,
-    limit: f64,
-    width: usize,
-    log10_probability: f64,
-    log10_std_error: f64,
-    probability_method: String,
-    draws: usize,
-    effective_draws: f64,
-    #[serde(flatten)]
-    trust: Trust,
+pub fn run(args: &Args, context: &Context) -> Result<Answer> {
+    let side = if args.above.is_some() { Side::Above } else { Side::Below };
+    let threshold = args.above.or(args.below).context("clap requires one threshold")?;
+    let mut request = Request::new(args.problem.problem(), args.statistic.stat.parse()?, side, threshold);
+    request.out = args.path.out.clone();
+    let outcome = request.run(context)?;
+    Answer::new(&outcome, context, |found| text(found, &request, &outcome.saved))
 }
 
-pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
-    let problem = args.problem.load(session)?;
-    let statistic = args.statistic.load(&problem)?;
-    let files = args.path.check(&problem, session)?;
-    let (side, sign) = if args.above.is_some() { (Side::Above, '≥') } else { (Side::Below, '≤') };
-    let threshold = args.above.or(args.below).context("clap requires one threshold")?;
-    let (event, name) = (Event::new(&statistic, side, threshold), &args.statistic.stat);
-    let found = tail(&problem.arch, &problem.inputs, event, problem.options, &session.progress("tail"))
-        .map_err(|error| problem.explain(error, &format!("--stat {name}")))?;
-
-    let fields = Fields {
-        rate: ShownRate::of(&found.rate),
-        limit: found.limit,
-        width: found.width,
-        log10_probability: found.log10_probability,
-        log10_std_error: found.log10_std_error,
-        probability_method: found.method.to_string(),
-        draws: found.draws,
-        effective_draws: found.effective_draws,
-        trust: Trust::new(&[("rate", &found.rate.checks), ("probability", &found.checks)], &found.doubts),
-    };
+fn text(found: &Tail, request: &Request, saved: &[SavedFile]) -> String {
+    let Request { stat, threshold, .. } = request;
+    let sign = if request.side == Side::Above { '≥' } else { '≤' };
     let mut text =
-        format!("Event: {name} {sign} {threshold} (at infinite width it is {})\n", with_error(found.limit, 0.0));
+        format!("Event: {stat} {sign} {threshold} (at infinite width it is {})\n", with_error(found.limit, 0.0));
     let probability = with_error(found.log10_probability, found.log10_std_error);
-    text += &format!("log₁₀ P at width {}: {probability} (method: {}", found.width, found.method);
+    text += &format!("log₁₀ P at width {}: {probability} (method: {}", found.width, found.probability_method);
     if found.draws > 0 {
         text += &format!("; {} networks, worth {:.0} equal draws", found.draws, found.effective_draws);
     }
-    text += &format!(")\n{}", fields.rate.text("Rate"));
-    let unsaved = files.save(&found.rate, &mut text)?;
-    text += &fields.trust.text();
-    Ok(Outcome::new(text, &fields)?.with_warnings(found.doubts).with_warnings(unsaved))
+    text + ")\n" + &rate_text(&found.rate, "Rate") + &saved_text(saved) + &trust_text(&found.trust)
 }

@@ -1,14 +1,14 @@
 //! `bnn width`: the least width that keeps a statistic of the last kernel near its limit.
 
-use anyhow::{Context, Result};
-use ldp_rate::{Tolerance, width};
-use serde::Serialize;
+use anyhow::{Context as _, Result};
+use bnn_tasks::Context;
+use bnn_tasks::numbers::{short, with_error};
+use bnn_tasks::width::{Request, Width};
+use ldp_rate::Tolerance;
 
+use crate::answer::Answer;
 use crate::flags::positive_number;
-use crate::outcome::Outcome;
-use crate::rates::{ProblemArgs, ShownRate, StatisticArgs, Trust, with_error};
-use crate::report::short;
-use crate::session::Session;
+use crate::rates::{ProblemArgs, StatisticArgs, rate_text, trust_text};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  bnn width --arch dense --x x.npy --stat trace --tolerance 0.1 --probability 1e-6")]
@@ -34,55 +34,25 @@ fn probability(text: &str) -> Result<f64, &'static str> {
     inside.ok_or("expected a probability strictly between 0 and 1, such as 1e-6")
 }
 
-#[derive(Serialize)]
-struct Fields {
-    width: u64,
-    std_error: f64,
-    limit: f64,
-    method: String,
-    above: ShownRate,
-    below: ShownRate,
-    #[serde(flatten)]
-    trust: Trust,
+pub fn run(args: &Args, context: &Context) -> Result<Answer> {
+    let size = args.tolerance.or(args.absolute_tolerance).context("clap requires one tolerance")?;
+    let (tolerance, distance) = match args.tolerance {
+        Some(share) => (Tolerance::Relative(share), format!("{}%", short(100.0 * share))),
+        None => (Tolerance::Absolute(size), size.to_string()),
+    };
+    let request = Request::new(args.problem.problem(), args.statistic.stat.parse()?, tolerance, args.probability);
+    Answer::new(&request.run(context)?, context, |found| text(found, &request, &distance))
 }
 
-pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
-    let problem = args.problem.load(session)?;
-    let statistic = args.statistic.load(&problem)?;
-    let size = args.tolerance.or(args.absolute_tolerance).context("clap requires one tolerance")?;
-    let (tolerance, flags, distance) = if args.tolerance.is_some() {
-        let flags = format!("--tolerance {size} (or use --absolute-tolerance)");
-        (Tolerance::Relative(size), flags, format!("{}%", short(100.0 * size)))
-    } else {
-        (Tolerance::Absolute(size), format!("--absolute-tolerance {size}"), size.to_string())
-    };
-    let progress = session.progress("width");
-    let found =
-        width(&problem.arch, &problem.inputs, &statistic, tolerance, args.probability, problem.options, &progress)
-            .map_err(|error| problem.explain(error, &flags))?;
-
-    let checks =
-        [("rate above", &found.above.checks[..]), ("rate below", &found.below.checks), ("probability", &found.checks)];
-    let fields = Fields {
-        width: found.width,
-        std_error: found.std_error,
-        limit: found.limit,
-        method: found.method.to_string(),
-        above: ShownRate::of(&found.above),
-        below: ShownRate::of(&found.below),
-        trust: Trust::new(&checks, &found.doubts),
-    };
-    let text = [
+fn text(found: &Width, request: &Request, distance: &str) -> String {
+    let Request { stat, probability, .. } = request;
+    let limit = with_error(found.limit, 0.0);
+    let parts = [
         format!("Width: {} ± {} (method: {})\n", found.width, short(found.std_error), found.method),
-        format!(
-            "It keeps {} within {distance} of its limit, {}, except with probability {:e}.\n",
-            args.statistic.stat,
-            with_error(found.limit, 0.0),
-            args.probability
-        ),
-        fields.above.text("Rate of straying above"),
-        fields.below.text("Rate of straying below"),
-        fields.trust.text(),
+        format!("It keeps {stat} within {distance} of its limit, {limit}, except with probability {probability:e}.\n"),
+        rate_text(&found.above, "Rate of straying above"),
+        rate_text(&found.below, "Rate of straying below"),
+        trust_text(&found.trust),
     ];
-    Ok(Outcome::new(text.concat(), &fields)?.with_warnings(found.doubts))
+    parts.concat()
 }

@@ -2,49 +2,45 @@
 
 use std::path::PathBuf;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use bnn_tasks::posterior::GpOptions;
 use gp_kernel::Precision;
 
-use crate::flags::positive_count;
+use crate::flags::{PRECISIONS, one_of, positive_count};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Options of gp")]
 pub struct GpArgs {
     /// Keep the training kernel's tiles in this folder, as `bnn kernel --store` does, and use those already there
     #[arg(long, value_name = "DIR")]
-    pub store: Option<PathBuf>,
+    store: Option<PathBuf>,
     /// Let the evidence choose a scale for the network's output as well as the noise; pooled networks need it most
     #[arg(long, conflicts_with = "noise_var")]
-    pub fit_scale: bool,
+    fit_scale: bool,
     /// The type that the kernel is computed in; the solve is always in f64 [default: f64]
-    #[arg(long, value_parser = precision())]
-    pub precision: Option<Precision>,
+    #[arg(long, value_parser = one_of(PRECISIONS))]
+    precision: Option<Precision>,
     /// Plan for this much memory beyond the inputs, such as 500M or 8G [default: all that is available]
     #[arg(long, value_name = "SIZE", value_parser = bytes, allow_hyphen_values = true)]
-    pub max_memory: Option<f64>,
+    max_memory: Option<f64>,
     /// If the kernel does not fit in memory, iterate until the relative residual is R [default: 1e-8]
     #[arg(long, value_name = "R", value_parser = tolerance, allow_hyphen_values = true, requires = "store")]
-    pub tolerance: Option<f64>,
+    tolerance: Option<f64>,
     /// If the kernel does not fit in memory, stop after N steps, converged or not [default: 1000]
     #[arg(long, value_name = "N", value_parser = positive_count, requires = "store")]
-    pub max_iterations: Option<usize>,
+    max_iterations: Option<usize>,
 }
 
 impl GpArgs {
-    /// One of these flags, if any was given.
-    pub fn given(&self) -> Option<&'static str> {
-        let flags = [
-            ("--store", self.store.is_some()),
-            ("--fit-scale", self.fit_scale),
-            ("--precision", self.precision.is_some()),
-            ("--max-memory", self.max_memory.is_some()),
-        ];
-        flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
+    pub fn options(&self) -> GpOptions {
+        let mut options = GpOptions::default();
+        options.store = self.store.clone();
+        options.fit_scale = self.fit_scale;
+        options.precision = self.precision;
+        options.max_memory = self.max_memory;
+        options.tolerance = self.tolerance;
+        options.max_iterations = self.max_iterations;
+        options
     }
-}
-
-fn precision() -> impl TypedValueParser<Value = Precision> {
-    PossibleValuesParser::new(["f64", "f32"]).map(|name| if name == "f32" { Precision::F32 } else { Precision::F64 })
 }
 
 fn tolerance(text: &str) -> Result<f64, &'static str> {

@@ -1,30 +1,35 @@
 //! `bnn posterior`: the network's Bayesian prediction on new inputs.
 
-mod findings;
-mod gp;
 mod gp_flags;
-mod iterative;
-mod mean_field;
-mod mean_field_error;
-mod sampled;
-mod target_size;
-mod task;
+mod text;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::ValueEnum;
+use bnn_tasks::Context;
+use bnn_tasks::posterior::{Likelihood, Method, Request};
 
-pub use self::gp::Prior;
 use self::gp_flags::GpArgs;
-use self::task::Task;
-pub use self::task::check_classifier;
-use crate::error::refuse;
-use crate::flags::{ArchArgs, InputArgs, positive_count, positive_number, spelling};
-use crate::outcome::Outcome;
-use crate::session::Session;
+use crate::answer::Answer;
+use crate::flags::{ArchArgs, Choice, InputArgs, one_of, positive_count, positive_number, source};
 
 const SAMPLING: &str = "Options of importance and smc";
+const METHODS: &[Choice<Method>] = &[
+    ("gp", Method::Gp, "The infinite-width network, conditioned exactly"),
+    ("importance", Method::Importance, "The finite network, by weighting draws from the prior: for a few examples"),
+    ("smc", Method::Smc, "The finite network, by tempering and gradient moves"),
+    (
+        "mean-field",
+        Method::MeanField,
+        "The very wide network whose output is scaled down, so that it learns its kernel",
+    ),
+];
+const LIKELIHOODS: &[Choice<Likelihood>] = &[
+    ("gaussian", Likelihood::Gaussian, "Gaussian noise"),
+    ("student-t", Likelihood::StudentT, "Heavy-tailed noise, for targets with outliers"),
+    ("bernoulli", Likelihood::Bernoulli, "Two classes, by the logistic function of one output"),
+    ("softmax", Likelihood::Softmax, "One class for each output"),
+];
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  \
@@ -52,11 +57,11 @@ pub struct Args {
     #[arg(long, value_name = "V", allow_hyphen_values = true)]
     noise_var: Option<f64>,
     /// How to find the posterior
-    #[arg(long, value_enum)]
+    #[arg(long, value_parser = one_of(METHODS))]
     method: Method,
     /// How a target depends on the output; all but gaussian need importance or smc
-    #[arg(long, value_enum, default_value = "gaussian")]
-    likelihood: LikelihoodName,
+    #[arg(long, value_parser = one_of(LIKELIHOODS), default_value = "gaussian")]
+    likelihood: Likelihood,
     /// With mean-field, save the learnt last kernel of the training inputs as .npy
     #[arg(long, value_name = "FILE")]
     kernel_out: Option<PathBuf>,
@@ -87,92 +92,22 @@ pub struct Args {
     gp: GpArgs,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Method {
-    /// The infinite-width network, conditioned exactly
-    Gp,
-    /// The finite network, by weighting draws from the prior: for a few examples
-    Importance,
-    /// The finite network, by tempering and gradient moves
-    Smc,
-    /// The very wide network whose output is scaled down, so that it learns its kernel
-    MeanField,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum LikelihoodName {
-    /// Gaussian noise
-    Gaussian,
-    /// Heavy-tailed noise, for targets with outliers
-    StudentT,
-    /// Two classes, by the logistic function of one output
-    Bernoulli,
-    /// One class for each output
-    Softmax,
-}
-
-impl LikelihoodName {
-    fn is_for_classes(self) -> bool {
-        matches!(self, Self::Bernoulli | Self::Softmax)
-    }
-}
-
-impl Args {
-    fn reads_labels(&self) -> bool {
-        self.labels || self.likelihood.is_for_classes()
-    }
-
-    fn required_noise_var(&self) -> Result<f64> {
-        let Some(variance) = self.noise_var else {
-            refuse!("--method {} needs --noise-var; --method gp without it suggests a value", spelling(self.method));
-        };
-        Ok(variance)
-    }
-
-    /// Refuses a flag that would have no effect.
-    fn check(&self) -> Result<()> {
-        let (method, likelihood) = (spelling(self.method), spelling(self.likelihood));
-        let named_likelihood = format!("--likelihood {likelihood}");
-        let sampling_flags = [
-            (named_likelihood.as_str(), self.likelihood != LikelihoodName::Gaussian),
-            ("--target-ess", self.target_ess.is_some()),
-            ("--draws", self.draws.is_some()),
-            ("--time-limit", self.time_limit.is_some()),
-            ("--out", self.out.is_some()),
-            ("--save-network", self.save_network.is_some()),
-        ];
-        if matches!(self.method, Method::Gp | Method::MeanField)
-            && let Some((flag, _)) = sampling_flags.iter().find(|(_, is_given)| *is_given)
-        {
-            refuse!("{flag} does not apply to --method {method}; leave it out, or use --method importance or smc");
-        }
-        if let Some(flag) = self.gp.given().filter(|_| self.method != Method::Gp) {
-            refuse!("{flag} does not apply to --method {method}; leave it out, or use --method gp");
-        }
-        if self.kernel_out.is_some() && self.method != Method::MeanField {
-            refuse!("--kernel-out does not apply to --method {method}; leave it out, or use --method mean-field");
-        }
-        if self.degrees_of_freedom.is_some() && self.likelihood != LikelihoodName::StudentT {
-            refuse!("--degrees-of-freedom does not apply to {named_likelihood}; add --likelihood student-t");
-        }
-        if self.y_test.is_some() && !self.reads_labels() {
-            refuse!("--y-test holds class labels; add --labels, or --likelihood bernoulli or softmax");
-        }
-        Ok(())
-    }
-}
-
-pub fn run(args: &Args, session: &Session) -> Result<Outcome> {
-    args.check()?;
-    let task = Task::read(args)?;
-    let mut findings = match args.method {
-        Method::Gp => gp::run(args, &task, session),
-        Method::Importance => sampled::run(bnn_posterior::importance, args, &task, session),
-        Method::Smc => sampled::run(bnn_posterior::smc, args, &task, session),
-        Method::MeanField => mean_field::run(args, &task, session),
-    }?;
-    if args.noise_var.is_some() && args.likelihood.is_for_classes() {
-        findings.warnings.push("--noise-var was not used: this likelihood has no noise".into());
-    }
-    findings.into_outcome(args, &task)
+pub fn run(args: &Args, context: &Context) -> Result<Answer> {
+    let mut request =
+        Request::new(args.arch.network(), args.x.clone(), args.y.clone(), args.x_test.clone(), args.method);
+    request.y_test = source(&args.y_test);
+    request.labels = args.labels;
+    request.noise_var = args.noise_var;
+    request.likelihood = args.likelihood;
+    request.kernel_out = args.kernel_out.clone();
+    request.input = args.input.options();
+    request.sampling.degrees_of_freedom = args.degrees_of_freedom;
+    request.sampling.target_ess = args.target_ess;
+    request.sampling.draws = args.draws;
+    request.sampling.time_limit = args.time_limit;
+    request.sampling.out = args.out.clone();
+    request.sampling.keep_draws = args.keep_draws;
+    request.sampling.save_network = args.save_network.clone();
+    request.gp = args.gp.options();
+    Answer::new(&request.run(context)?, context, |posterior| text::describe(posterior, args.noise_var.is_some()))
 }

@@ -1,0 +1,52 @@
+//! The infinite-width kernel, as the `gp` method needs it: exact.
+
+use cnn_arch::{Architecture, Inputs};
+use faer::Mat;
+use gp_kernel::{Kernel, KernelError, KernelOptions};
+use pac_bayes::{CertifyError, LimitKernel};
+
+use crate::Host;
+use crate::error::{Result, refuse};
+
+/// A network's kernel that is known not to be sampled, in the form that [`pac_bayes::certify`] takes.
+pub struct ExactKernel {
+    kernel: Kernel,
+    host: Host,
+}
+
+impl ExactKernel {
+    /// Refuses a network whose kernel is only estimated, or would not fit in memory.
+    pub fn new(arch: &Architecture, host: &Host) -> Result<Self> {
+        let kernel = Kernel::new(arch, KernelOptions::default())?;
+        if !kernel.is_exact() {
+            refuse!(
+                "a gp certificate needs an exact kernel, and one through max_pool, or through pooling between two \
+                 activations, is only estimated; use ⟦method⟧ last-layer, or avg_pool with one activation between \
+                 convolutions"
+            );
+        }
+        let bytes = kernel.working_bytes(rayon::current_num_threads()) as f64;
+        host.require_memory(bytes, "this network's kernel", "use fewer ⟦threads⟧, or pool earlier")?;
+        Ok(Self { kernel, host: host.clone() })
+    }
+}
+
+fn unavailable(error: KernelError) -> CertifyError {
+    CertifyError::Setting(error.to_string())
+}
+
+impl LimitKernel for ExactKernel {
+    fn among(&self, inputs: &Inputs) -> Result<Mat<f64>, CertifyError> {
+        Ok(self.kernel.matrix(inputs, &self.host.step("training inputs")).map_err(unavailable)?.values)
+    }
+
+    fn towards(&self, inputs: &Inputs, others: &Inputs) -> Result<(Mat<f64>, Vec<f64>), CertifyError> {
+        let step = self.host.step("test inputs");
+        let cross = self.kernel.cross(inputs, others, &step).map_err(unavailable)?;
+        Ok((cross.values, self.kernel.diagonal(others, &step).map_err(unavailable)?))
+    }
+
+    fn relative_error(&self) -> f64 {
+        self.kernel.quadrature_error()
+    }
+}

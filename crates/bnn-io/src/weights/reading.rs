@@ -1,0 +1,106 @@
+//! Reading the tensors of a `state_dict` into a network.
+
+use std::fs;
+use std::path::Path;
+
+use cnn_arch::{Architecture, Stage};
+use safetensors::tensor::TensorView;
+use safetensors::{Dtype, SafeTensors};
+
+use super::layout::{VERSION, VERSION_KEY};
+use super::matching::{Module, matched};
+use super::warnings::{order_warning, padding_warning};
+use crate::data::{Array, tensor_array};
+use crate::error::{Blame, Result, refuse};
+use crate::{FileWarning, Host};
+
+/// A network from a file.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Loaded {
+    /// In the standard form of [`cnn_arch::Network`].
+    pub parameters: Vec<f64>,
+    /// The name of each stage's weight in the file.
+    pub tensors: Vec<String>,
+    /// The ways in which this may not be the network that was trained.
+    pub warnings: Vec<FileWarning>,
+}
+
+/// Which of the [`Loaded::tensors`] went to which stage, with no full stop.
+pub fn mapping(tensors: &[String]) -> String {
+    let of_stage = |(tensor, number): (&String, usize)| format!("stage {number} takes {tensor:?}");
+    tensors.iter().zip(1..).map(of_stage).collect::<Vec<_>>().join(", ")
+}
+
+/// Reads the weights of `arch` from a safetensors file.
+pub fn read(path: &Path, arch: &Architecture, host: &Host) -> Result<Loaded> {
+    let place = format!("⟦weights⟧ {}", path.display());
+    let metadata = fs::metadata(path).blame(format!("{place}: cannot open it"))?;
+    if !metadata.is_file() {
+        refuse!("{place}: this is not a file; expected a safetensors file");
+    }
+    // The file, and 16-bit values widened twice over.
+    host.require_memory(9.0 * metadata.len() as f64, &format!("{place}: reading it"), "use a smaller network")?;
+    let modules = modules(&fs::read(path).blame(&place)?, host).blame(&place)?;
+    let modules = matched(&modules, arch).blame(&place)?;
+    let of_stage = |(module, stage): (&&Module, &Stage)| standard_form(module, stage);
+    Ok(Loaded {
+        parameters: modules.iter().zip(arch.stages()).flat_map(of_stage).collect(),
+        tensors: modules.iter().map(|module| module.tensor()).collect(),
+        warnings: order_warning(&modules, arch, host).into_iter().chain(padding_warning(arch, host)).collect(),
+    })
+}
+
+/// In the natural order of their names, since the file keeps no order.
+fn modules(bytes: &[u8], host: &Host) -> Result<Vec<Module>> {
+    let unreadable = "not a whole safetensors file (save the state_dict with safetensors.torch.save_file)";
+    let header = SafeTensors::read_metadata(bytes).blame(unreadable)?.1;
+    let version = header.metadata().as_ref().and_then(|metadata| metadata.get(VERSION_KEY));
+    if let Some(version) = version.filter(|version| *version != VERSION) {
+        refuse!("its layout has version {version:?}, and this bnn reads version {VERSION}; use a newer bnn");
+    }
+    let file = SafeTensors::deserialize(bytes).blame(unreadable)?;
+    let mut tensors = file.tensors();
+    tensors.sort_by_cached_key(|(name, _)| (natural_key(name), name.clone()));
+    let mut modules = Vec::new();
+    for (name, view) in &tensors {
+        if let Some(prefix) = name.strip_suffix("weight") {
+            let bias = format!("{prefix}bias");
+            let bias = file.tensor(&bias).ok().map(|view| array(&bias, &view, host)).transpose()?;
+            modules.push(Module { prefix: prefix.to_owned(), weight: array(name, view, host)?, bias });
+        } else if let Some(prefix) = name.strip_suffix("bias") {
+            if file.tensor(&format!("{prefix}weight")).is_err() {
+                refuse!("tensor {name:?} has no \"{prefix}weight\" beside it; save the whole state_dict");
+            }
+        } else {
+            refuse!("tensor {name:?} is neither a weight nor a bias; drop it, or fold its layer into the one before");
+        }
+    }
+    Ok(modules)
+}
+
+/// Orders runs of digits by value, so that `2` comes before `10`.
+fn natural_key(name: &str) -> Vec<(Option<u128>, Vec<u8>)> {
+    let key = |run: &[u8]| match str::from_utf8(run).ok().and_then(|digits| digits.parse().ok()) {
+        Some(number) => (Some(number), Vec::new()),
+        None => (None, run.to_vec()),
+    };
+    name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit()).map(key).collect()
+}
+
+fn array(name: &str, view: &TensorView, host: &Host) -> Result<Array> {
+    if !matches!(view.dtype(), Dtype::F16 | Dtype::BF16 | Dtype::F32 | Dtype::F64) {
+        refuse!("tensor {name:?} has type {:?}; expected F16, BF16, F32 or F64", view.dtype());
+    }
+    tensor_array(&format!("tensor {name:?}"), view, host)
+}
+
+fn standard_form(Module { weight, bias, .. }: &Module, stage: &Stage) -> Vec<f64> {
+    let bias_scale = stage.block().bias_var().sqrt();
+    let mut parameters = Vec::with_capacity(stage.parameters().len());
+    for (channel, row) in weight.values.chunks_exact(weight.values.len() / stage.channels()).enumerate() {
+        parameters.extend(row.iter().map(|value| value / stage.weight_scale()));
+        parameters.extend(bias.iter().map(|bias| bias.values[channel] / bias_scale));
+    }
+    parameters
+}

@@ -1,0 +1,81 @@
+//! The ways in which weights that fit may still be run as another network than the one that was trained.
+
+use std::path::Path;
+
+use cnn_arch::{Architecture, Layer, PatchExtractor};
+
+use super::matching::Module;
+use crate::data::{Array, Origin};
+use crate::text::listed;
+use crate::{FileWarning, FileWarningKind, Host};
+
+/// For tensors of one shape that only the alphabet put in order. Names such as `fc1` and `fc2` leave no doubt.
+pub fn order_warning(modules: &[&Module], arch: &Architecture, host: &Host) -> Option<FileWarning> {
+    let with_stages = modules.iter().zip(arch.stages());
+    let unnamed: Vec<&Module> = with_stages.filter(|(_, stage)| stage.name().is_none()).map(|(it, _)| *it).collect();
+    let is_in_doubt = |module: &&&Module| {
+        unnamed.iter().any(|other| other.is_shaped_like(module) && pattern(&other.prefix) != pattern(&module.prefix))
+    };
+    let in_doubt: Vec<String> = unnamed.iter().filter(is_in_doubt).map(|module| module.tensor()).collect();
+    (!in_doubt.is_empty()).then(|| {
+        let text = format!(
+            "the shapes do not tell apart {}, so they went to the stages in the order of their names; give those \
+             layers a `name` in the architecture to be sure",
+            listed(&in_doubt)
+        );
+        FileWarningKind::TensorOrder.saying(text, host)
+    })
+}
+
+/// A name with each of its numbers as 0, so that `fc1` is like `fc10` and unlike `fc`.
+fn pattern(name: &str) -> Vec<char> {
+    let mut pattern: Vec<char> = name.chars().map(|c| if c.is_ascii_digit() { '0' } else { c }).collect();
+    pattern.dedup_by(|next, last| (*next, *last) == ('0', '0'));
+    pattern
+}
+
+/// For layers that read other cells than PyTorch's would, with the same shapes.
+pub fn padding_warning(arch: &Architecture, host: &Host) -> Option<FileWarning> {
+    let mut shape = arch.input().spatial.clone();
+    let mut off_centre = Vec::new();
+    for (layer, position) in arch.layers().iter().zip(1..) {
+        let extractor: &dyn PatchExtractor = match layer {
+            Layer::Conv { extractor, .. } => extractor.as_ref(),
+            Layer::AvgPool(window) | Layer::MaxPool(window) => window,
+            // No window comes after a layer that changes the shape in another way.
+            _ => continue,
+        };
+        if extractor.window().is_some_and(|window| window.is_off_centre(&shape)) {
+            off_centre.push(format!("layer {position} ({})", layer.kind()));
+        }
+        shape = extractor.patches(&shape).ok()?.output_shape().to_vec();
+    }
+    (!off_centre.is_empty()).then(|| {
+        let text = format!(
+            "in {}, \"same\" or \"circular\" pads unevenly or by less than half the window, as TensorFlow does. \
+             PyTorch's padding=N pads both sides by N, so weights that were trained with it read shifted cells here; \
+             if that padding was zeros, write padding = N in the architecture",
+            off_centre.join(", ")
+        );
+        FileWarningKind::UnevenPadding.saying(text, host)
+    })
+}
+
+/// For class folders whose names are numbers, and which torchvision numbers in another order than theirs.
+pub fn class_order_warning(pictures: &Array, host: &Host) -> Option<FileWarning> {
+    let Origin::Pictures(files) = &pictures.origin else { return None };
+    let mut folders: Vec<&str> = files.iter().filter_map(|file| Path::new(file).parent()?.to_str()).collect();
+    folders.sort_unstable();
+    folders.dedup();
+    let numbers: Vec<i64> = folders.iter().map(|folder| folder.parse().ok()).collect::<Option<_>>()?;
+    (!numbers.is_sorted()).then(|| {
+        let text = format!(
+            "{}: its class folders are numbers, which bnn orders by value and torchvision's ImageFolder as text: {}. If \
+             the weights were trained with ImageFolder, their outputs are in that order; rename each folder to its \
+             place in that list, from 0",
+            pictures.name,
+            listed(&folders)
+        );
+        FileWarningKind::ClassOrder.saying(text, host)
+    })
+}

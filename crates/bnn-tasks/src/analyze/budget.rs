@@ -1,0 +1,196 @@
+//! Sizes that fit a time budget. They come from counts of work, not from a clock, so a run can be reproduced.
+//!
+//! The seconds are those of two cores of a 2 GHz Xeon; `cargo xtask bench analyze` checks them on any machine.
+
+use std::time::{Duration, Instant};
+
+use cnn_arch::{Architecture, Stage};
+use gp_kernel::Kernel;
+
+use super::answers::Task;
+use super::dataset::{Dataset, MIN_EXAMPLES};
+use super::require::require;
+use bnn_io::wording::{Blame, refuse};
+use bnn_io::{Host, Result};
+
+/// The budget when none is given. The work below is for this many seconds, and shrinks in proportion for fewer.
+const USUAL_SECONDS: f64 = 60.0;
+/// The share of the budget that is planned for, and the least share for the kernel, predictions and certificate.
+const PLANNED_SHARE: f64 = 0.85;
+const MAIN_SHARE: f64 = 0.25;
+/// What the sections on finite networks take together, apart from the tails.
+const FINITE_SECONDS: f64 = 12.0;
+/// No budget is so small that the examples get less than this.
+const LEAST_SECONDS: f64 = 0.02;
+/// Seconds for each unit of [`Kernel::work_per_pair`], and for each value that is read.
+const KERNEL_PACE: f64 = 0.45e-9;
+const READING_PACE: f64 = 2.5e-8;
+/// For m rows: seconds over m³ for one eigendecomposition, and over m² × outputs for tuning a certificate.
+const EIGEN_PACE: f64 = 6e-10;
+const TUNING_PACE: f64 = 1.7e-7;
+/// The peak memory in kernels: the kernel itself, and the certificate's matrices on the training examples.
+pub const KERNEL_COPIES: f64 = 7.0;
+/// The floating-point operations for the networks of one width.
+const SIMULATION_WORK: f64 = 2e10;
+const DRAWS: std::ops::RangeInclusive<usize> = 16..=400;
+/// The operations, the networks and the kernel entries for counting a rare event at one width.
+const COUNTING_WORK: f64 = 5e9;
+const COUNTED_DRAWS: usize = 10_000;
+const COUNTED_ENTRIES: usize = 10_000_000;
+/// For rates, the most rows in a kernel.
+const RATE_ROWS: f64 = 256.0;
+/// For tail probabilities, the most rows in all the hidden stages' kernels together, and the most such stages.
+const TAIL_ROWS: usize = 200;
+const TAIL_DEPTH: usize = 6;
+/// The share of the budget that they may take.
+const TAIL_SHARE: f64 = 0.4;
+/// The widths at which the posterior is sampled, and the multiply-adds for one gradient at each of them, in all.
+/// A run takes some thousands of gradients.
+const SAMPLED_WIDTHS: [usize; 4] = [4, 12, 36, 108];
+const GRADIENT_WORK: f64 = 4.5e7;
+/// The inputs on which finite networks are simulated.
+pub const SIMULATED_INPUTS: usize = 3;
+
+/// The time that a run may take.
+#[derive(Clone, Copy)]
+pub struct Budget {
+    seconds: f64,
+    deadline: Option<Instant>,
+}
+
+impl Budget {
+    /// Only a budget that was asked for has a deadline: without one, a slow machine gives the same report later.
+    pub fn start(asked: Option<f64>) -> Self {
+        // A little is kept for the step under way to stop, and for writing the report.
+        let deadline =
+            asked.and_then(|seconds| Instant::now().checked_add(Duration::try_from_secs_f64(0.95 * seconds).ok()?));
+        Self { seconds: asked.unwrap_or(USUAL_SECONDS), deadline }
+    }
+
+    pub fn deadline(self) -> Option<Instant> {
+        self.deadline
+    }
+
+    pub fn is_spent(self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
+    /// The share of their usual work that the sections on finite networks get.
+    fn scale(self) -> f64 {
+        (self.seconds / USUAL_SECONDS).min(1.0)
+    }
+
+    /// How many examples fit, if there are that many.
+    pub fn examples(self, data: &Dataset, kernel: &Kernel, host: &Host) -> Result<usize> {
+        let (sites, outputs) = (data.arch.output().sites() as f64, data.arch.output().channels as f64);
+        let is_certified = data.answers.task() == Task::Classification;
+        let seconds = |count: usize| {
+            let (pairs, rows) = (0.5 * (count as f64).powi(2), 0.8 * count as f64 * sites);
+            let eigen = EIGEN_PACE * rows.powi(3);
+            let certificate = if is_certified { eigen + TUNING_PACE * rows * rows * (outputs + 2.0) } else { 0.0 };
+            KERNEL_PACE * kernel.work_per_pair() * pairs + eigen + certificate
+        };
+        if seconds(MIN_EXAMPLES) > self.seconds.max(1.0) {
+            refuse!(
+                "⟦arch⟧: this network's kernel takes about {:.0} s even on {MIN_EXAMPLES} examples; pool its sites \
+                 earlier, or raise ⟦time_budget⟧",
+                seconds(MIN_EXAMPLES)
+            );
+        }
+        let reading = READING_PACE * data.inputs.values().len() as f64;
+        let tails = self.tail_inputs(&data.arch).map_or(0.0, |inputs| tail_seconds(inputs * tail_rows(&data.arch)));
+        let others = reading + tails + self.scale() * FINITE_SECONDS;
+        let allowed = (PLANNED_SHARE * self.seconds - others).max(MAIN_SHARE * self.seconds);
+        // In round thousands, so that the count does not follow every change in the free memory.
+        let by_memory = ((0.5 * host.available_memory() / (8.0 * KERNEL_COPIES)).sqrt() / sites) as usize;
+        let by_memory = if by_memory > 1000 { by_memory / 1000 * 1000 } else { by_memory };
+        let counts = MIN_EXAMPLES..=data.inputs.count().min(by_memory);
+        Ok(counts.take_while(|&count| seconds(count) <= allowed.max(LEAST_SECONDS)).last().unwrap_or(MIN_EXAMPLES))
+    }
+
+    /// How many networks to draw in kernel space, or `None` if too few would fit to give an error bar.
+    pub fn draws(self, arch: &Architecture) -> Option<usize> {
+        let count = (self.scale() * SIMULATION_WORK / work_per_draw(arch, SIMULATED_INPUTS)) as usize;
+        (count >= *DRAWS.start()).then_some(count.min(*DRAWS.end()))
+    }
+
+    /// How many networks to draw, and keep the last kernels of, to count a rare event among them.
+    pub fn counted_draws(self, arch: &Architecture, inputs: usize) -> usize {
+        let by_memory = COUNTED_ENTRIES / (arch.output().sites() * inputs).pow(2);
+        ((self.scale() * COUNTING_WORK / work_per_draw(arch, inputs)) as usize).min(by_memory).min(COUNTED_DRAWS)
+    }
+
+    /// On how many inputs to compute rates: two, or one if two would take too long.
+    pub fn rate_inputs(self, arch: &Architecture) -> Result<usize> {
+        let sites = arch.stages().iter().map(|stage| stage.output().sites()).max().unwrap_or(1);
+        let most = (RATE_ROWS * self.scale().sqrt()) as usize;
+        require!(
+            sites <= most,
+            "there is time for stages of {most} sites, and one has {sites}; `bnn tail` computes a rate"
+        );
+        Ok((most / sites).min(2))
+    }
+
+    /// The same for tail probabilities.
+    pub fn tail_inputs(self, arch: &Architecture) -> Result<usize> {
+        let (rows, depth) = (tail_rows(arch), arch.hidden_stages().len());
+        require!(
+            rows <= TAIL_ROWS && depth <= TAIL_DEPTH,
+            "it takes up to {TAIL_DEPTH} hidden stages with {TAIL_ROWS} sites in all, and this network has {depth} \
+             with {rows}; use `bnn tail` and `bnn width`"
+        );
+        let fits =
+            |inputs: &usize| inputs * rows <= TAIL_ROWS && tail_seconds(inputs * rows) <= TAIL_SHARE * self.seconds;
+        let needed = (tail_seconds(rows) / TAIL_SHARE).ceil();
+        [2, 1].into_iter().find(fits).ok_or_else(|| format!("it needs a ⟦time_budget⟧ of {needed} or more")).or_fail()
+    }
+
+    /// The network at each width whose posterior on this many inputs there is time to sample.
+    pub fn sampled_networks(self, arch: &Architecture, inputs: usize) -> Result<Vec<Architecture>> {
+        let (mut networks, mut work) = (Vec::new(), 0.0);
+        for width in SAMPLED_WIDTHS {
+            let network = arch.with_width(width).or_fail()?;
+            work += work_per_gradient(&network, inputs as f64);
+            if work > self.scale() * GRADIENT_WORK {
+                break;
+            }
+            networks.push(network);
+        }
+        require!(
+            networks.len() >= 2,
+            "sampling this network's posterior at two widths takes too long for the budget; `bnn posterior --method smc` does it at one"
+        );
+        Ok(networks)
+    }
+}
+
+/// The rows of all the hidden kernels together, on one input.
+fn tail_rows(arch: &Architecture) -> usize {
+    arch.hidden_stages().iter().map(|stage| stage.output().sites()).sum::<usize>().max(arch.output().sites())
+}
+
+fn tail_seconds(rows: usize) -> f64 {
+    10.0 + 33.0 * (rows as f64 / TAIL_ROWS as f64).powi(2)
+}
+
+fn work_per_gradient(arch: &Architecture, inputs: f64) -> f64 {
+    let stage_work = |stage: &Stage| {
+        let products = (stage.output().sites() * stage.fan_in()) as f64 * (2 * stage.channels() + 8) as f64;
+        let cells = (stage.block().input_sites() * stage.input_channels()) as f64;
+        inputs * (products + cells * if stage.block().is_homogeneous() { 25.0 } else { 500.0 })
+    };
+    // The last stage is integrated out, by factorising the smaller of its two Gram matrices.
+    let (rows, columns) = (arch.output().sites() as f64 * inputs, arch.last_stage().fan_in() as f64);
+    arch.stages().iter().map(stage_work).sum::<f64>() + 3.0 * rows * columns * rows.min(columns)
+}
+
+fn work_per_draw(arch: &Architecture, inputs: usize) -> f64 {
+    let work = |stage: &Stage| {
+        let (rows, fan_in) = ((stage.output().sites() * inputs) as f64, stage.fan_in() as f64);
+        // Reducing the features to a square factor; drawing the channels; moving all those numbers about.
+        let reduce = if fan_in > rows { rows * rows * (fan_in + 4.0 * rows) } else { 0.0 };
+        let channels = stage.channels() as f64;
+        reduce + 2.0 * rows * rows.min(fan_in) * channels + 50.0 * rows * (fan_in + channels)
+    };
+    arch.stages().iter().map(work).sum()
+}

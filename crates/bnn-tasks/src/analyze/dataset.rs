@@ -1,0 +1,113 @@
+//! The examples under study, from the embedded digits or the user's files, and the network that goes with them.
+
+use bnn_io::{Host, Result};
+use cnn_arch::{Architecture, Inputs, Shape};
+
+use super::answers::{Answers, Task};
+use super::design::design;
+use super::scaling::Scaling;
+use super::split::Split;
+use bnn_io::data::{self, Array, Origin, npy};
+use bnn_io::wording::{Blame, refuse};
+
+const DIGITS_CREDIT: &str = "Optical Recognition of Handwritten Digits, by E. Alpaydin and C. Kaynak (1998), UCI \
+    Machine Learning Repository, under CC BY 4.0 (https://creativecommons.org/licenses/by/4.0/): the 1,797 images that \
+    scikit-learn ships, divided by 16.";
+/// The top of the digits' documented range, known without looking at the images.
+const DIGITS_DIVISOR: f64 = 16.0;
+/// Leaves 8 to train on, the fewest that a certificate takes, and 2 to test on.
+pub const MIN_EXAMPLES: usize = 10;
+/// The least side of a square picture that a row of values is taken for.
+const LEAST_PICTURE_SIDE: usize = 8;
+
+/// What the user chose. The rest is told from the data.
+pub struct Choices {
+    pub arch: Option<Architecture>,
+    pub task: Option<Task>,
+    pub divisor: f64,
+    pub standardise: bool,
+    pub seed: u64,
+}
+
+/// Examples, and a network that fits them.
+pub struct Dataset {
+    pub name: String,
+    pub credit: Option<&'static str>,
+    pub arch: Architecture,
+    /// The network's file, if it was chosen here.
+    pub design: Option<String>,
+    /// Not yet standardised, until [`Self::select`].
+    pub inputs: Inputs,
+    pub answers: Answers,
+    /// Of the inputs, by their rows in the user's files.
+    pub origin: Origin,
+    /// The names of the answers' columns, if they have any.
+    pub answer_columns: Vec<String>,
+    pub split: Split,
+    pub scaling: Option<Scaling>,
+}
+
+impl Dataset {
+    /// The handwritten digits that the crate carries.
+    pub fn digits(choices: Choices, host: &Host) -> Result<Self> {
+        let x = npy::read(include_bytes!("../../assets/digits-x.npy"), "the built-in digits", host)?;
+        let y = npy::read(include_bytes!("../../assets/digits-y.npy"), "the built-in digits' labels", host)?;
+        let digits =
+            Self::new(x, y, Choices { task: Some(Task::Classification), divisor: DIGITS_DIVISOR, ..choices }, host)?;
+        Ok(Self { name: "handwritten digits".into(), credit: Some(DIGITS_CREDIT), ..digits })
+    }
+
+    /// Pairs the inputs `x` with `y`.
+    pub fn new(mut x: Array, y: Array, choices: Choices, host: &Host) -> Result<Self> {
+        let (name, count) = (x.name().to_owned(), x.rows());
+        if count < MIN_EXAMPLES {
+            refuse!(
+                "{name}: {count} examples are too few to split for training and testing; give {MIN_EXAMPLES} or more"
+            );
+        }
+        let split = Split::new(count, choices.seed);
+        let origin = x.origin().clone();
+        let answer_columns = y.columns().to_vec();
+        let (arch, design, answers) = match choices.arch {
+            Some(arch) => {
+                let answers = Answers::for_output(y, count, arch.output(), choices.task, host)?;
+                (arch, None, answers)
+            }
+            None => {
+                let answers = Answers::infer(y, count, choices.task, host)?;
+                let shape =
+                    as_pictures(&x, split.held_out(), host).map_or_else(|| data::infer_shape(&mut x, host), Ok)?;
+                let text = design(&shape, answers.outputs());
+                (Architecture::from_toml(&text).blame(format!("{name}: no network fits it"))?, Some(text), answers)
+            }
+        };
+        let inputs = data::inputs(x, arch.input(), choices.divisor, host)?;
+        // A certificate's prior may not see the training examples, even through their scale.
+        let seen = if answers.task() == Task::Classification { split.held_out() } else { split.trainable() };
+        let scaling = choices.standardise.then(|| Scaling::of(&inputs, seen));
+        Ok(Self { name, credit: None, arch, design, inputs, answers, origin, answer_columns, split, scaling })
+    }
+
+    /// The examples at `rows`, in that order and standardised.
+    pub fn select(self, rows: &[usize]) -> Result<Self> {
+        let inputs = self.inputs.select(rows.iter().copied());
+        let inputs = self.scaling.as_ref().map_or_else(|| Ok(inputs.clone()), |scaling| scaling.apply(&inputs))?;
+        Ok(Self { inputs, answers: self.answers.select(rows), ..self })
+    }
+}
+
+/// The shape of a square picture, if the values in these `rows` look like its pixels.
+fn as_pictures(x: &Array, rows: &[usize], host: &Host) -> Option<Shape> {
+    let [_, columns] = x.shape()[..] else { return None };
+    let side = Some(columns.isqrt()).filter(|side| side * side == columns && *side >= LEAST_PICTURE_SIDE)?;
+    let values = || rows.iter().flat_map(|row| &x.values()[row * columns..][..columns]);
+    let are_pixels = values().all(|value| (0.0..=1.0).contains(value))
+        || values().all(|value| (0.0..=255.0).contains(value) && value.fract() == 0.0);
+    are_pixels.then(|| {
+        host.note(format!(
+            "{}: each row is read as a picture of {side} x {side} pixels; ⟦arch⟧ overrules that",
+            x.name()
+        ));
+        Shape::new(1, &[side, side])
+    })
+}

@@ -1,0 +1,62 @@
+//! The infinite-width posterior on the study's split, shared by classification and regression.
+
+use bnn_io::Result;
+use bnn_io::wording::Blame;
+use bnn_posterior::{Gaussian, Prediction, Rounding, best_scale_and_noise};
+use faer::MatRef;
+use serde::Serialize;
+
+use super::report::Concern;
+use super::study::Study;
+use crate::WarningKind;
+use crate::numbers::short;
+use crate::scaled_gp::ScaledGp;
+
+/// The model: a target is `output_scale` times the network's output, plus noise. All in the targets' units.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Fit {
+    /// What the network's output is multiplied by.
+    pub output_scale: f64,
+    /// The variance of the noise.
+    pub noise_var: f64,
+    /// Whether the evidence was still rising at an end of the range of noise variances.
+    pub noise_at_edge: bool,
+    /// What had to be added to that to factorise the kernel.
+    pub jitter: f64,
+    /// The log density of the training targets.
+    pub log_evidence: f64,
+    #[serde(skip)]
+    rounding: Rounding,
+}
+
+impl Fit {
+    pub(super) fn warnings(&self) -> Vec<Concern> {
+        let warning =
+            format!("a jitter of {} was added to the noise variance to factorise the kernel", short(self.jitter));
+        let texts = (self.jitter > 0.0).then_some(warning).into_iter().chain(self.rounding.warning());
+        texts.map(|text| Concern { kind: WarningKind::Rounding, text }).collect()
+    }
+}
+
+/// Conditions on the training `targets`, with the scale and noise of greatest evidence, and predicts the test examples.
+///
+/// With the scale held at 1, a prior whose variations are too small for the targets would put them down to noise.
+pub fn predict(study: &Study, targets: MatRef<'_, f64>) -> Result<(Fit, Prediction)> {
+    let _progress = study.session.host.step("posterior");
+    let train = study.block(study.train(), study.train());
+    let best = best_scale_and_noise(train.as_ref(), targets).or_fail()?;
+    let noise = Gaussian::new(best.noise_var).or_fail()?;
+    let process = ScaledGp::fit(train, targets, best.output_scale, noise).or_fail()?;
+    let cross = study.block(study.train(), study.test());
+    let (prediction, rounding) = process.predict(cross, study.variances(study.test()), 0.0).or_fail()?;
+    let fit = Fit {
+        output_scale: best.output_scale,
+        noise_var: best.noise_var,
+        noise_at_edge: best.edge.is_some(),
+        jitter: process.posterior.jitter(),
+        log_evidence: process.posterior.log_evidence(),
+        rounding,
+    };
+    Ok((fit, prediction))
+}

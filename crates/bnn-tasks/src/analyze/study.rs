@@ -1,0 +1,115 @@
+//! What all sections share: the shuffled examples, their split and their kernel.
+
+use std::ops::Range;
+
+use cnn_arch::{Architecture, Inputs};
+use faer::Mat;
+use gp_kernel::{Kernel, KernelOptions};
+
+use super::budget::{Budget, KERNEL_COPIES};
+use super::dataset::Dataset;
+use super::split::TEST_ONE_IN;
+use crate::kernel::Engine;
+use crate::session::Session;
+use bnn_io::wording::{fail, refuse};
+use bnn_io::{Result, Step};
+
+/// A network and shuffled examples: the training ones first, then the test ones.
+pub struct Study<'a> {
+    pub session: &'a Session,
+    pub budget: Budget,
+    pub arch: Architecture,
+    pub data: Dataset,
+    /// Each example's row in the user's files.
+    pub rows: Vec<usize>,
+    /// How many examples there were before any were left out.
+    pub examples_given: usize,
+    /// How the kernel was computed.
+    pub engine: Engine,
+    /// The largest standard error of an entry: 0 unless the kernel had to be sampled.
+    pub kernel_std_error: f64,
+    /// The limit kernel on all the examples.
+    kernel: Mat<f64>,
+}
+
+impl<'a> Study<'a> {
+    /// Keeps as many examples as fit the budget or `max_examples`, and computes their kernel.
+    pub fn new(data: Dataset, max_examples: Option<usize>, budget: Budget, session: &'a Session) -> Result<Self> {
+        let (arch, examples_given) = (data.arch.clone(), data.inputs.count());
+        let mut options = KernelOptions::default();
+        options.seed = session.seed;
+        let kernel = Kernel::new(&arch, options)?;
+        let count =
+            max_examples.map_or_else(|| budget.examples(&data, &kernel, &session.host), Ok)?.min(examples_given);
+        let entries = (count as f64 * arch.output().sites() as f64).powi(2);
+        session.host.require_memory(
+            8.0 * KERNEL_COPIES * entries + kernel.working_bytes(session.threads) as f64,
+            &format!("analysing {count} examples of {}", data.name),
+            "use fewer with ⟦max_examples⟧",
+        )?;
+        let rows = data.split.rows(count);
+        let data = data.select(&rows)?;
+        let limit = kernel.matrix(&data.inputs, &session.host.step("infinite width"))?;
+        let engine = Engine::of(&kernel);
+        let kernel_std_error = limit.std_error;
+        let study =
+            Self { session, budget, arch, data, rows, examples_given, engine, kernel_std_error, kernel: limit.values };
+        if !study.mean_variance().is_normal() {
+            refuse!(
+                "{}: the network's output is 0 on every training input; check the inputs and ⟦divide_by⟧",
+                study.data.name
+            );
+        }
+        Ok(study)
+    }
+
+    /// A monitor for a step that the report can do without. It cancels the step when the time is up.
+    pub fn progress(&self, step: &str) -> Step<'_> {
+        self.session.host.step(step).until(self.budget.deadline())
+    }
+
+    /// Computes a section, unless the time is up before it is done.
+    pub fn in_time<S>(&self, section: impl FnOnce(&Self) -> Result<S>) -> Result<S> {
+        match (!self.budget.is_spent()).then(|| section(self)) {
+            Some(found) if found.is_ok() || !self.budget.is_spent() => found,
+            _ => fail!("the time ran out; raise ⟦time_budget⟧"),
+        }
+    }
+
+    /// The training examples.
+    pub fn train(&self) -> Range<usize> {
+        0..self.test().start
+    }
+
+    /// The test examples.
+    pub fn test(&self) -> Range<usize> {
+        self.rows.len() - self.rows.len() / TEST_ONE_IN..self.rows.len()
+    }
+
+    /// The inputs of the first few training examples, which the shuffle has made a random pick.
+    pub fn few_inputs(&self, count: usize) -> Inputs {
+        self.data.inputs.select(self.train().take(count))
+    }
+
+    /// The limit kernel between two runs of examples, each indexed `site·count + example`.
+    pub fn block(&self, rows: Range<usize>, columns: Range<usize>) -> Mat<f64> {
+        let (rows, columns) = (self.indices(rows), self.indices(columns));
+        Mat::from_fn(rows.len(), columns.len(), |i, j| self.kernel[(rows[i], columns[j])])
+    }
+
+    /// The diagonal of [`Self::block`].
+    pub fn variances(&self, examples: Range<usize>) -> Vec<f64> {
+        self.indices(examples).into_iter().map(|index| self.kernel[(index, index)]).collect()
+    }
+
+    /// The prior variance of an output, averaged over the training examples.
+    pub fn mean_variance(&self) -> f64 {
+        let variances = self.variances(self.train());
+        variances.iter().sum::<f64>() / variances.len() as f64
+    }
+
+    fn indices(&self, examples: Range<usize>) -> Vec<usize> {
+        let sites = 0..self.arch.output().sites();
+        sites.flat_map(|site| examples.clone().map(move |example| site * self.rows.len() + example)).collect()
+    }
+}

@@ -1,0 +1,67 @@
+//! What a cluster is asked for.
+
+use std::path::PathBuf;
+
+use super::amounts::{MemorySize, TimeLimit};
+use crate::kernel::Definition;
+
+/// Slurm's default for MaxArraySize: the tasks of an array are numbered below it.
+pub const DEFAULT_MAX_ARRAY_SIZE: u32 = 1001;
+/// What the jobs are called, unless the request says.
+pub const DEFAULT_JOB_NAME: &str = "bnn-kernel";
+
+/// Asks for the jobs that compute a kernel.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Request {
+    /// The `bnn` program that the jobs run.
+    pub program: PathBuf,
+    /// Which kernel. Its network and inputs must be files.
+    pub kernel: Definition,
+    /// The folder of the tiles, which every node must see.
+    pub store: PathBuf,
+    /// The `.npy` file that the merge job writes. With none, it only completes the store.
+    pub out: Option<PathBuf>,
+    /// The tasks of the job array, each with one shard.
+    pub tasks: u32,
+    /// The most tasks that the cluster allows in an array.
+    pub max_array_size: u32,
+    /// The folder for the scripts and the logs. `None` is `slurm`, in the store.
+    pub scripts: Option<PathBuf>,
+    /// Whether to submit both jobs with `sbatch`.
+    pub submit: bool,
+    /// The cores of each task, and so its threads.
+    pub cpus: u16,
+    /// The time limit of each task and of the merge job.
+    pub time: Option<TimeLimit>,
+    /// The memory of each.
+    pub memory: Option<MemorySize>,
+    /// The partition to run in.
+    pub partition: Option<String>,
+    /// The account to charge.
+    pub account: Option<String>,
+    /// The name of the jobs.
+    pub job_name: String,
+}
+
+impl Request {
+    /// Tasks of one core, which are written and not submitted.
+    pub fn new(program: impl Into<PathBuf>, kernel: Definition, store: impl Into<PathBuf>, tasks: u32) -> Self {
+        Self {
+            program: program.into(),
+            kernel,
+            store: store.into(),
+            out: None,
+            tasks,
+            max_array_size: DEFAULT_MAX_ARRAY_SIZE,
+            scripts: None,
+            submit: false,
+            cpus: 1,
+            time: None,
+            memory: None,
+            partition: None,
+            account: None,
+            job_name: DEFAULT_JOB_NAME.into(),
+        }
+    }
+}
