@@ -64,7 +64,7 @@ fn limit_room(limit: &str, used_kib: &str) -> Option<u64> {
 /// At its first matrix product, each thread reserves a packing buffer twice the size of the L3 cache, and an arena of
 /// the allocator. They stay mostly untouched, but a `ulimit` counts them, so they are taken before the room is measured.
 pub fn reserve_thread_buffers() {
-    let multiply = || black_box(cnn_arch::linalg::gram(faer::Mat::full(200, 200, 1.0).as_ref()));
+    let multiply = || black_box(bnn_numerics::linalg::gram(faer::Mat::full(200, 200, 1.0).as_ref()));
     multiply();
     rayon::broadcast(|_| drop(multiply()));
 }

@@ -134,15 +134,9 @@ fn outputs(
 }
 
 fn require_memory(arch: &Architecture, count: usize, prints_all: bool, session: &Session) -> Result<()> {
-    // A stage keeps its input, what each step of its block makes of that, and its output.
-    let maps = |stage: &Stage| {
-        let input = stage.block().input_sites().max(stage.block().patches().input_sites()) * stage.input_channels();
-        (stage.block().ops().len() + 1) as f64 * input as f64 + stage.output().values() as f64
-    };
-    let first = &arch.stages()[0];
-    let features = first.output().sites() as f64 * first.fan_in() as f64;
+    let features = arch.stages()[0].feature_values();
     let at_once = count.min(BATCH * session.threads) as f64;
-    let working = 8.0 * at_once * (features + arch.stages().iter().map(maps).sum::<f64>());
+    let working = 8.0 * at_once * (features + arch.stages().iter().map(Stage::kept_values).sum::<f64>());
     let each_output = if prints_all { json::BYTES_PER_NUMBER } else { 8.0 };
     session.host.require_memory(
         working + each_output * count as f64 * arch.output().values() as f64,

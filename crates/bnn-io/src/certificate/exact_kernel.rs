@@ -17,14 +17,10 @@ pub struct ExactKernel {
 impl ExactKernel {
     /// Refuses a network whose kernel is only estimated, or would not fit in memory.
     pub fn new(arch: &Architecture, host: &Host) -> Result<Self> {
-        let kernel = Kernel::new(arch, KernelOptions::default())?;
-        if !kernel.is_exact() {
-            refuse!(
-                "a gp certificate needs an exact kernel, and one through max_pool, or through pooling between two \
-                 activations, is only estimated; use ⟦method⟧ last-layer, or avg_pool with one activation between \
-                 convolutions"
-            );
+        if !arch.has_exact_kernel() {
+            refuse!("{}", CertifyError::SampledKernel);
         }
+        let kernel = Kernel::new(arch, KernelOptions::default())?;
         let bytes = kernel.working_bytes(rayon::current_num_threads()) as f64;
         host.require_memory(bytes, "this network's kernel", "use fewer ⟦threads⟧, or pool earlier")?;
         Ok(Self { kernel, host: host.clone() })
@@ -44,9 +40,5 @@ impl LimitKernel for ExactKernel {
         let step = self.host.step("test inputs");
         let cross = self.kernel.cross(inputs, others, &step).map_err(unavailable)?;
         Ok((cross.values, self.kernel.diagonal(others, &step).map_err(unavailable)?))
-    }
-
-    fn relative_error(&self) -> f64 {
-        self.kernel.quadrature_error()
     }
 }

@@ -5,11 +5,11 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use crate::text::Bytes;
 use flate2::bufread::MultiGzDecoder;
 
 use crate::Host;
 use crate::error::{Blame, Result, refuse};
+use crate::text::Bytes;
 
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 /// Packed data may expand to this many bytes, plus `MOST_EXPANSION` times their own size.

@@ -2,8 +2,7 @@
 
 use cnn_arch::{Inputs, Shape};
 
-use super::Array;
-use super::{Channels, Origin};
+use super::{Array, Channels, Origin};
 use crate::Host;
 use crate::error::{Blame, Result, refuse};
 use crate::text::{listed, shape_text};

@@ -2,12 +2,11 @@
 
 use std::collections::HashSet;
 
+use bnn_io::data::{Array, Labels, Targets};
+use bnn_io::wording::refuse;
 use bnn_io::{Host, Result};
 use cnn_arch::Shape;
 use serde::Serialize;
-
-use bnn_io::data::{Array, Labels, Targets};
-use bnn_io::wording::refuse;
 
 /// Whole numbers are taken for classes if there are at most so many, with so many examples to each on average.
 const MOST_GUESSED_CLASSES: usize = 100;

@@ -4,14 +4,14 @@
 
 use std::time::{Duration, Instant};
 
-use cnn_arch::{Architecture, Stage};
+use bnn_io::wording::{Blame, refuse};
+use bnn_io::{Host, Result};
+use cnn_arch::Architecture;
 use gp_kernel::Kernel;
 
 use super::answers::Task;
 use super::dataset::{Dataset, MIN_EXAMPLES};
 use super::require::require;
-use bnn_io::wording::{Blame, refuse};
-use bnn_io::{Host, Result};
 
 /// The budget when none is given. The work below is for this many seconds, and shrinks in proportion for fewer.
 const USUAL_SECONDS: f64 = 60.0;
@@ -48,6 +48,8 @@ const TAIL_SHARE: f64 = 0.4;
 /// A run takes some thousands of gradients.
 const SAMPLED_WIDTHS: [usize; 4] = [4, 12, 36, 108];
 const GRADIENT_WORK: f64 = 4.5e7;
+/// The last stage is integrated out, which takes its Gram matrix, a factorisation and a solve.
+const FACTORISATION_PASSES: f64 = 3.0;
 /// The inputs on which finite networks are simulated.
 pub const SIMULATED_INPUTS: usize = 3;
 
@@ -110,14 +112,14 @@ impl Budget {
 
     /// How many networks to draw in kernel space, or `None` if too few would fit to give an error bar.
     pub fn draws(self, arch: &Architecture) -> Option<usize> {
-        let count = (self.scale() * SIMULATION_WORK / work_per_draw(arch, SIMULATED_INPUTS)) as usize;
+        let count = (self.scale() * SIMULATION_WORK / arch.kernel_draw_work(SIMULATED_INPUTS)) as usize;
         (count >= *DRAWS.start()).then_some(count.min(*DRAWS.end()))
     }
 
     /// How many networks to draw, and keep the last kernels of, to count a rare event among them.
     pub fn counted_draws(self, arch: &Architecture, inputs: usize) -> usize {
         let by_memory = COUNTED_ENTRIES / (arch.output().sites() * inputs).pow(2);
-        ((self.scale() * COUNTING_WORK / work_per_draw(arch, inputs)) as usize).min(by_memory).min(COUNTED_DRAWS)
+        ((self.scale() * COUNTING_WORK / arch.kernel_draw_work(inputs)) as usize).min(by_memory).min(COUNTED_DRAWS)
     }
 
     /// On how many inputs to compute rates: two, or one if two would take too long.
@@ -150,7 +152,8 @@ impl Budget {
         let (mut networks, mut work) = (Vec::new(), 0.0);
         for width in SAMPLED_WIDTHS {
             let network = arch.with_width(width).or_fail()?;
-            work += work_per_gradient(&network, inputs as f64);
+            work +=
+                inputs as f64 * network.gradient_work() + FACTORISATION_PASSES * network.last_stage().gram_work(inputs);
             if work > self.scale() * GRADIENT_WORK {
                 break;
             }
@@ -171,26 +174,4 @@ fn tail_rows(arch: &Architecture) -> usize {
 
 fn tail_seconds(rows: usize) -> f64 {
     10.0 + 33.0 * (rows as f64 / TAIL_ROWS as f64).powi(2)
-}
-
-fn work_per_gradient(arch: &Architecture, inputs: f64) -> f64 {
-    let stage_work = |stage: &Stage| {
-        let products = (stage.output().sites() * stage.fan_in()) as f64 * (2 * stage.channels() + 8) as f64;
-        let cells = (stage.block().input_sites() * stage.input_channels()) as f64;
-        inputs * (products + cells * if stage.block().is_homogeneous() { 25.0 } else { 500.0 })
-    };
-    // The last stage is integrated out, by factorising the smaller of its two Gram matrices.
-    let (rows, columns) = (arch.output().sites() as f64 * inputs, arch.last_stage().fan_in() as f64);
-    arch.stages().iter().map(stage_work).sum::<f64>() + 3.0 * rows * columns * rows.min(columns)
-}
-
-fn work_per_draw(arch: &Architecture, inputs: usize) -> f64 {
-    let work = |stage: &Stage| {
-        let (rows, fan_in) = ((stage.output().sites() * inputs) as f64, stage.fan_in() as f64);
-        // Reducing the features to a square factor; drawing the channels; moving all those numbers about.
-        let reduce = if fan_in > rows { rows * rows * (fan_in + 4.0 * rows) } else { 0.0 };
-        let channels = stage.channels() as f64;
-        reduce + 2.0 * rows * rows.min(fan_in) * channels + 50.0 * rows * (fan_in + channels)
-    };
-    arch.stages().iter().map(work).sum()
 }

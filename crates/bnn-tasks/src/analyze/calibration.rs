@@ -1,17 +1,13 @@
 //! The Gaussian process's class probabilities, and whether they come true as often as they say.
 
+use bnn_numerics::winning_chances;
 use bnn_posterior::{ClassScores, Prediction};
-use cnn_arch::support::{normal_cdf, normal_density};
 use maud::{Markup, html};
 use serde::Serialize;
 
 use super::statistics::Estimate;
 use crate::analyze::report::{Drawn, Plot, Scale, figure};
 use crate::numbers::short;
-
-/// The trapezoid rule over a normal variable: its step, and the steps on each side of 0.
-const STEP: f64 = 0.25;
-const STEPS: i32 = 48;
 
 /// Whether the class probabilities come true as often as they say.
 #[derive(Clone, Debug, Serialize)]
@@ -43,28 +39,9 @@ pub struct Bin {
 /// With one channel, the chance that it is positive.
 pub fn class_probabilities(prediction: &Prediction, noise_var: f64) -> Vec<f64> {
     let example = |(means, variance): (faer::RowRef<'_, f64>, &f64)| {
-        chances_of_leading(&means.iter().map(|mean| mean / (variance + noise_var).sqrt()).collect::<Vec<_>>())
+        winning_chances(&means.iter().map(|mean| mean / (variance + noise_var).sqrt()).collect::<Vec<_>>())
     };
     prediction.mean.row_iter().zip(&prediction.variance).flat_map(example).collect()
-}
-
-/// For independent normals of variance 1.
-fn chances_of_leading(means: &[f64]) -> Vec<f64> {
-    if let [only] = means {
-        // Short of 1, so that the other class is never called impossible.
-        return vec![normal_cdf(*only).clamp(f64::MIN_POSITIVE, 1.0 - f64::EPSILON)];
-    }
-    let top = means.iter().copied().fold(f64::MIN, f64::max);
-    let mut chances = vec![f64::MIN_POSITIVE; means.len()];
-    for level in (-STEPS..=STEPS).map(|step| top + STEP * f64::from(step)) {
-        let below: Vec<f64> = means.iter().map(|mean| normal_cdf(level - mean)).collect();
-        let all_below: f64 = below.iter().product();
-        for ((chance, mean), below) in chances.iter_mut().zip(means).zip(&below) {
-            *chance += STEP * normal_density(level - mean) * all_below / below.max(f64::MIN_POSITIVE);
-        }
-    }
-    let total: f64 = chances.iter().sum();
-    chances.iter().map(|chance| chance / total).collect()
 }
 
 impl Calibration {
@@ -99,19 +76,5 @@ impl Calibration {
             plot.render()?,
             "Above the line, the process is too unsure. Bars span two standard errors on each side.",
         ))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_chance_of_leading_has_its_closed_forms() {
-        for lead in [0.0, 0.7, 3.0, 9.0] {
-            let expected = normal_cdf(-lead / 2f64.sqrt());
-            assert!((chances_of_leading(&[5.0, 5.0 + lead, -90.0])[0] / expected - 1.0).abs() < 1e-8, "{lead}");
-        }
-        assert!(chances_of_leading(&[1.0; 10]).iter().all(|chance| (chance - 0.1).abs() < 1e-12));
     }
 }

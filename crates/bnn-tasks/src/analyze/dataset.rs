@@ -1,5 +1,7 @@
 //! The examples under study, from the embedded digits or the user's files, and the network that goes with them.
 
+use bnn_io::data::{self, Array, Origin, npy};
+use bnn_io::wording::{Blame, refuse};
 use bnn_io::{Host, Result};
 use cnn_arch::{Architecture, Inputs, Shape};
 
@@ -7,8 +9,6 @@ use super::answers::{Answers, Task};
 use super::design::design;
 use super::scaling::Scaling;
 use super::split::Split;
-use bnn_io::data::{self, Array, Origin, npy};
-use bnn_io::wording::{Blame, refuse};
 
 const DIGITS_CREDIT: &str = "Optical Recognition of Handwritten Digits, by E. Alpaydin and C. Kaynak (1998), UCI \
     Machine Learning Repository, under CC BY 4.0 (https://creativecommons.org/licenses/by/4.0/): the 1,797 images that \

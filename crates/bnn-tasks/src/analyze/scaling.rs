@@ -1,10 +1,9 @@
 //! Bringing inputs in any units to about mean 0 and variance 1.
 
 use bnn_io::Result;
+use bnn_io::wording::Blame;
 use cnn_arch::Inputs;
 use serde::Serialize;
-
-use bnn_io::wording::Blame;
 
 /// More examples than this would not change a mean or a deviation by much.
 const MOST_EXAMPLES: usize = 2000;

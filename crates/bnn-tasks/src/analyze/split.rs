@@ -12,7 +12,7 @@ pub struct Split(Vec<usize>);
 impl Split {
     pub fn new(examples: usize, seed: u64) -> Self {
         let mut rows: Vec<usize> = (0..examples).collect();
-        rows.shuffle(&mut cnn_arch::support::stream(seed, "analyze split", 0));
+        rows.shuffle(&mut bnn_numerics::stream(seed, "analyze split", 0));
         Self(rows)
     }
 

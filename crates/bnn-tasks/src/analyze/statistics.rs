@@ -6,9 +6,6 @@ use serde::Serialize;
 use crate::analyze::report::Point;
 use crate::numbers::with_error;
 
-/// The normal quantile of a two-sided 95% interval.
-pub const Z_95: f64 = 1.959_963_984_540_054;
-
 /// A number with its error. It is shown to the digits that the error supports.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Estimate {

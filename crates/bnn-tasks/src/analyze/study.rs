@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use bnn_io::wording::{fail, refuse};
+use bnn_io::{Result, Step};
 use cnn_arch::{Architecture, Inputs};
 use faer::Mat;
 use gp_kernel::{Kernel, KernelOptions};
@@ -11,8 +13,6 @@ use super::dataset::Dataset;
 use super::split::TEST_ONE_IN;
 use crate::kernel::Engine;
 use crate::session::Session;
-use bnn_io::wording::{fail, refuse};
-use bnn_io::{Result, Step};
 
 /// A network and shuffled examples: the training ones first, then the test ones.
 pub struct Study<'a> {

@@ -35,7 +35,6 @@ impl Request {
         let kernel = (self.method == Method::Gp).then(|| ExactKernel::new(&arch, host));
         let kernel = kernel.transpose().blame(self.network.place())?;
         let kernel = kernel.as_ref().map(|kernel| kernel as &dyn LimitKernel);
-        request.settings.kernel_error = kernel.map_or(0.0, LimitKernel::relative_error);
         if let Some(path) = &self.weights {
             let start = weights::read(path, &arch, host)?;
             host.note(format!("⟦weights⟧ {}: {}", path.display(), weights::mapping(&start.tensors)));

@@ -46,9 +46,7 @@ impl Job {
         let (m, others, threads) = (self.examples as f64, self.others as f64, session.threads as f64);
         let (outputs, weights) = (arch.output().channels as f64, arch.parameter_count() as f64);
         let features = arch.last_stage().fan_in() as f64;
-        let maps = |stage: &Stage| {
-            stage.output().values() as f64 + stage.block().input_sites() as f64 * stage.input_channels() as f64
-        };
+        let maps = |stage: &Stage| stage.output().values() as f64 + stage.input_values();
         let network = threads * (2.0 * BATCH * arch.stages().iter().map(maps).sum::<f64>() + 3.0 * weights);
         let (values, fix) = match self.method {
             // The eigensolver's copies and workspace, and the optimiser's history.

@@ -8,7 +8,7 @@ use bnn_io::{Result, weights};
 use bnn_posterior::{
     Bernoulli, Draws, FinitePosterior, Gaussian, Likelihood, PosteriorError, Problem, SamplerOptions, Softmax, StudentT,
 };
-use cnn_arch::{Monitor, Stage};
+use cnn_arch::Monitor;
 
 use super::data::Task;
 use super::request::{Likelihood as Kind, Request, SamplingOptions};
@@ -92,15 +92,14 @@ fn options(sampling: &SamplingOptions, seed: u64) -> Result<SamplerOptions> {
 pub fn require_memory(task: &Task, kept_draws: usize) -> Result<()> {
     let Task { arch, session, .. } = task;
     let (examples, tests) = (task.inputs.count() as f64, task.test_inputs.count() as f64);
-    let features = |stage: &Stage| stage.fan_in() as f64 * stage.output().sites() as f64;
     let maps: f64 = arch.stages().iter().map(|stage| stage.output().values() as f64).sum();
     let last = arch.last_stage();
-    let solved = (last.fan_in() as f64).min(examples * last.output().sites() as f64);
+    let solved = last.gram_side(task.inputs.count());
     let parameters = arch.parameter_count() as f64;
     // A thread holds the maps before and after each activation, their gradients, and the last layer's solve.
     let per_thread =
-        (examples + tests) * (3.0 * maps + 2.0 * features(last)) + 3.0 * solved * solved + 4.0 * parameters;
-    let shared = (examples + tests) * features(&arch.stages()[0]) + 8.0 * parameters + PARTICLE_VALUES;
+        (examples + tests) * (3.0 * maps + 2.0 * last.feature_values()) + 3.0 * solved * solved + 4.0 * parameters;
+    let shared = (examples + tests) * arch.stages()[0].feature_values() + 8.0 * parameters + PARTICLE_VALUES;
     // Kept draws are held as they arrive, then in order, then as a file. Up to six arrays are printed.
     let per_output = 8.0 * (160.0 + 4.0 * MOST_CHAINS * kept_draws as f64) + 6.0 * json::BYTES_PER_NUMBER;
     let bytes =

@@ -1,16 +1,15 @@
 //! A proven bound on the error, beside the error that was measured.
 
+use bnn_io::Result;
+use bnn_io::data::Labels;
 use bnn_io::wording::Blame;
-use bnn_io::{ExactKernel, Result};
 use maud::html;
-use pac_bayes::{Guarantee, LimitKernel, Settings, certify_gp};
+use pac_bayes::{Guarantee, Settings, certify_gp};
 use serde::Serialize;
 
 use crate::analyze::report::{Drawn, Section, bars, figure, table};
 use crate::analyze::study::Study;
-use crate::numbers::percent;
-use crate::numbers::round_up;
-use bnn_io::data::Labels;
+use crate::numbers::{percent, round_up};
 
 /// What the bound rests on, and no computation can check.
 const TAKEN_ON_TRUST: [&str; 3] = [
@@ -41,8 +40,8 @@ pub struct Certificate {
 }
 
 impl Certificate {
-    pub(crate) fn of(study: &Study, labels: &Labels, mut settings: Settings) -> Result<Self> {
-        settings.kernel_error = ExactKernel::new(&study.arch, &study.session.host)?.relative_error();
+    pub(crate) fn of(study: &Study, labels: &Labels, settings: Settings) -> Result<Self> {
+        let settings = settings.for_gp(&study.arch).or_fail()?;
         let (train, test) = (study.train(), study.test());
         let certificate = certify_gp(
             study.block(train.clone(), train.clone()).as_ref(),

@@ -1,6 +1,8 @@
 //! What the infinite-width network predicts for the test examples' classes.
 
 use bnn_io::Result;
+use bnn_io::data::{Label, Labels};
+use bnn_io::wording::{Blame, listed};
 use bnn_posterior::{ClassScores, class_targets};
 use maud::html;
 use serde::Serialize;
@@ -11,8 +13,6 @@ use crate::analyze::process::{self, Fit};
 use crate::analyze::report::{Concern, Drawn, Plot, Point, Scale, Section, figure, table};
 use crate::analyze::study::Study;
 use crate::numbers::{percent, short};
-use bnn_io::data::{Label, Labels};
-use bnn_io::wording::{Blame, listed};
 
 /// The rows of the table of hardest examples.
 const HARDEST: usize = 8;

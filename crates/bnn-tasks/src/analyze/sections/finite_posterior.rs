@@ -1,15 +1,15 @@
 //! How fast finite networks' predictions close on the Gaussian process's as they widen.
 
-use crate::WarningKind;
 use bnn_io::Result;
 use bnn_io::wording::Blame;
+use bnn_numerics::stream;
 use bnn_posterior::{Gaussian, GpPosterior, OutputLayout, Problem, SamplerOptions, class_targets, smc};
-use cnn_arch::support::stream;
 use faer::Mat;
 use maud::html;
 use rand::RngExt;
 use serde::Serialize;
 
+use crate::WarningKind;
 use crate::analyze::answers::Answers;
 use crate::analyze::report::{Concern, Drawn, Plot, Point, Scale, Section, figure, table};
 use crate::analyze::require::require;

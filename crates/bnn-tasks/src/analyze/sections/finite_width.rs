@@ -1,7 +1,8 @@
 //! How fast finite networks close on the limit as they widen.
 
 use bnn_io::Result;
-use cnn_arch::support::stream;
+use bnn_io::wording::Blame;
+use bnn_numerics::stream;
 use faer::MatRef;
 use gp_kernel::{SimulationOptions, simulate};
 use maud::html;
@@ -14,7 +15,6 @@ use crate::analyze::require::require;
 use crate::analyze::statistics::Estimate;
 use crate::analyze::study::Study;
 use crate::numbers::percent;
-use bnn_io::wording::Blame;
 
 /// Each is four times the last, so each step should halve the distance.
 const WIDTHS: [usize; 5] = [4, 16, 64, 256, 1024];

@@ -1,7 +1,8 @@
 //! What the network computes at infinite width: its kernel.
 
 use bnn_io::Result;
-use cnn_arch::linalg;
+use bnn_io::wording::Blame;
+use bnn_numerics::linalg;
 use faer::Mat;
 use maud::html;
 use serde::Serialize;
@@ -11,7 +12,6 @@ use crate::analyze::report::{Drawn, Plot, Point, Scale, Section, figure, heatmap
 use crate::analyze::study::Study;
 use crate::kernel::Engine;
 use crate::numbers::{percent, short};
-use bnn_io::wording::Blame;
 
 /// The side of the heat map: each cell stays visible on a phone.
 const SHOWN: usize = 50;

@@ -1,5 +1,7 @@
 //! What was studied: the data, the split and the network.
 
+use bnn_io::data::Origin;
+use bnn_io::wording::listed;
 use maud::html;
 use serde::Serialize;
 
@@ -8,8 +10,6 @@ use crate::analyze::report::{Drawn, Section, table};
 use crate::analyze::scaling::Scaling;
 use crate::analyze::study::Study;
 use crate::arch::NetworkSummary;
-use bnn_io::data::Origin;
-use bnn_io::wording::listed;
 
 /// The data, their split and the network.
 #[derive(Clone, Debug, Serialize)]

@@ -1,6 +1,9 @@
 //! What the infinite-width network predicts for real targets.
 
 use bnn_io::Result;
+use bnn_io::data::Targets;
+use bnn_io::wording::{Blame, refuse};
+use bnn_numerics::Z_95;
 use bnn_posterior::OutputLayout;
 use faer::Mat;
 use maud::html;
@@ -8,11 +11,9 @@ use serde::Serialize;
 
 use crate::analyze::process::{self, Fit};
 use crate::analyze::report::{Concern, Drawn, Plot, Point, Scale, Section, figure};
-use crate::analyze::statistics::{Estimate, Z_95};
+use crate::analyze::statistics::Estimate;
 use crate::analyze::study::Study;
 use crate::numbers::percent;
-use bnn_io::data::Targets;
-use bnn_io::wording::{Blame, refuse};
 
 /// The most points in the plot.
 const SHOWN: usize = 400;

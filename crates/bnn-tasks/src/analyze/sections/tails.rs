@@ -3,8 +3,9 @@
 use std::f64::consts::LN_10;
 
 use bnn_io::Result;
-use cnn_arch::support::stream;
-use cnn_arch::{Inputs, linalg};
+use bnn_io::wording::Blame;
+use bnn_numerics::{linalg, stream};
+use cnn_arch::Inputs;
 use faer::MatRef;
 use gp_kernel::{SimulationOptions, simulate};
 use ldp_rate::{BuiltinStatistic, Event, RateOptions, Side, Tail, TailMethod, Tolerance, tail_by_width, width};
@@ -19,7 +20,6 @@ use crate::analyze::statistics::Estimate;
 use crate::analyze::study::Study;
 use crate::deviations::RateSummary;
 use crate::numbers::with_error;
-use bnn_io::wording::Blame;
 
 const WIDTHS: [usize; 6] = [8, 16, 32, 64, 128, 256];
 /// The event is that the trace exceeds its limit by this share.
