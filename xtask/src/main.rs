@@ -8,6 +8,7 @@ mod problem;
 mod python;
 mod report;
 mod reproduce;
+mod semver;
 mod slurm;
 mod table;
 
@@ -31,6 +32,8 @@ enum Task {
     Package,
     /// Open reports in headless Chromium, check them, and save screenshots under target/reports
     Report(report::Args),
+    /// Check that the libraries still offer all that the last release did
+    Semver,
     /// Start a one-node Slurm, run `bnn slurm` on it with one task killed, and stop it (needs root)
     Slurm(slurm::Args),
     /// Redraw the experiment of Langford and Caruana (2002) under docs/
@@ -47,6 +50,7 @@ fn main() -> Result<()> {
         Task::Docs(args) => docs::run(&shell, args),
         Task::Package => package::run(&shell),
         Task::Report(args) => report::run(&shell, args),
+        Task::Semver => semver::run(&shell),
         Task::Slurm(args) => slurm::run(&shell, args),
         Task::Reproduce(args) => reproduce::run(&shell, &args),
     }

@@ -5,7 +5,12 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-const LIBRARIES: [&str; 5] = ["cnn-arch", "gp-kernel", "ldp-rate", "bnn-posterior", "pac-bayes"];
+const LIBRARIES: [&str; 8] =
+    ["bnn-numerics", "cnn-arch", "gp-kernel", "ldp-rate", "bnn-posterior", "pac-bayes", "bnn-io", "bnn-tasks"];
+/// The dependencies of each scratch project. It runs the first example in the README of the first.
+const PROJECTS: [&[&str]; 4] = [&["pac-bayes"], &["gp-kernel"], &["bnn-io", "pac-bayes"], &["bnn-tasks"]];
+/// The files that those examples read, and the stored samples that stand for them.
+const SAMPLES: [(&str, &str); 3] = [("cert.json", "gp.json"), ("x.npy", "x.npy"), ("y.npy", "y.npy")];
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub fn run(shell: &Shell) -> Result<()> {
@@ -30,21 +35,33 @@ pub fn run(shell: &Shell) -> Result<()> {
 
     cmd!(shell, "cargo install --config {patched} --path bnn-cli-{VERSION} --root from-packages").run()?;
     analyze(shell, &scratch.path().join("from-packages"))?;
-    for name in ["pac-bayes", "gp-kernel"] {
-        let readme = shell.read_file(format!("{name}-{VERSION}/README.md"))?;
-        let example = readme.split_once("```rust\n").and_then(|(_, rest)| rest.split_once("```"));
-        shell.write_file(format!("user-{name}/src/main.rs"), example.context("a README has no example")?.0)?;
-        let manifest =
-            format!("[package]\nname = \"user\"\nedition = \"2024\"\n[dependencies]\n{name} = \"{VERSION}\"\n");
-        shell.write_file(format!("user-{name}/Cargo.toml"), manifest)?;
-        cmd!(shell, "cargo run --config {patched} --manifest-path user-{name}/Cargo.toml").run()?;
+    for (name, sample) in SAMPLES {
+        shell.copy_file(root.join("crates/bnn-io/tests/samples").join(sample), name)?;
     }
+    for dependencies in PROJECTS {
+        run_project(shell, dependencies, &patched)?;
+    }
+    ensure!(shell.path_exists("bnn-report/report.html"), "the project on bnn-tasks wrote no report");
 
     let url = format!("file://{}", root.display());
     cmd!(shell, "cargo install --locked --git {url} bnn-cli --root from-git").run()?;
     analyze(shell, &scratch.path().join("from-git"))?;
-    println!("Both installed binaries wrote a report, and both scratch projects ran.");
+    println!("Both installed binaries wrote a report, and every scratch project ran.");
     Ok(())
+}
+
+/// Builds and runs a project with only these `dependencies`, which the configuration `patched` finds.
+fn run_project(shell: &Shell, dependencies: &[&str], patched: &Path) -> Result<()> {
+    let name = dependencies[0];
+    let readme = shell.read_file(format!("{name}-{VERSION}/README.md"))?;
+    let block = readme.split("```").find(|block| block.starts_with("rust")).and_then(|block| block.split_once('\n'));
+    shell.write_file(format!("user-{name}/src/main.rs"), block.context("a README has no example")?.1)?;
+    let dependencies: String = dependencies.iter().map(|name| format!("{name} = \"{VERSION}\"\n")).collect();
+    let manifest = format!("[package]\nname = \"user\"\nedition = \"2024\"\n[dependencies]\n{dependencies}");
+    shell.write_file(format!("user-{name}/Cargo.toml"), manifest)?;
+    // Only the main job is too slow without optimisation.
+    let profile = if name == "bnn-tasks" { "release" } else { "dev" };
+    Ok(cmd!(shell, "cargo run --profile {profile} --config {patched} --manifest-path user-{name}/Cargo.toml").run()?)
 }
 
 /// Runs the main job in an empty folder, with the binary installed under `root`.

@@ -1,4 +1,4 @@
-//! Tightness, time and memory of `certify`, at δ = 0.05 and one try.
+//! Tightness, time and memory of `certify`, at δ = 0.05. A preset pays for the family that it was picked from.
 
 use std::fs::File;
 use std::io::BufWriter;
@@ -100,7 +100,7 @@ pub(super) fn run(bench: &Bench, args: &Args) -> Result<()> {
     if asked("digits") {
         let assets = bench.shell.current_dir().join("crates/bnn-tasks/assets");
         let (x, digits, flags) =
-            (assets.join("digits-x.npy"), assets.join("digits-y.npy"), "--method gp --divide-by 16");
+            (assets.join("digits-x.npy"), assets.join("digits-y.npy"), "--method gp --divide-by 16 --tries 16");
         report("digits, ten classes", vec![measure(bench, "digits", [&x, &digits], flags)?], &at_most(0.24, ANY, ANY));
 
         let (labels, arch) = (NpyFile::new(File::open(digits)?)?.into_vec::<u8>()?, folder.join("parity.toml"));
@@ -111,7 +111,7 @@ pub(super) fn run(bench: &Bench, args: &Args) -> Result<()> {
     }
     if asked("fashion") {
         for (fraction, target) in [(0.0, at_most(0.20, 120.0, 4e9)), (0.5, at_most(0.125, 900.0, ANY))] {
-            let flags = format!("--method last-layer --divide-by 255 --prior-fraction {fraction}");
+            let flags = format!("--method last-layer --divide-by 255 --tries 8 --prior-fraction {fraction}");
             let run = measure(bench, "fashion", [&fashion[0], &fashion[1]], &flags)?;
             report(&format!("Fashion-MNIST, prior fraction {fraction}"), vec![run], &target);
         }

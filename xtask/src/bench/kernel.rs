@@ -47,7 +47,8 @@ pub(super) fn run(bench: &Bench, args: &Args) -> Result<()> {
     for (name, network) in args.networks.iter().zip(&networks) {
         let [single, double] = PRECISIONS.map(|precision| time_peer(bench, &python, network, precision, args));
         let peers = [single?, double?];
-        let peer = peers[0].seconds.min(peers[1].seconds);
+        let best = if peers[0].seconds < peers[1].seconds { &peers[0] } else { &peers[1] };
+        let peer = best.seconds;
         let cells = |seconds: f64| format!("{:.2} | {:.1}", 1e6 * seconds, peer / seconds);
         for (index, precision) in PRECISIONS.into_iter().enumerate() {
             let time = |simd| Case { simd, ..Case::new(bench, network, precision) }.lasting(SECONDS, REPEATS);
@@ -58,13 +59,13 @@ pub(super) fn run(bench: &Bench, args: &Args) -> Result<()> {
             let (target, figures) = (targets(name).map_or("none".into(), judge), cells(ours.per_entry()));
             println!(
                 "| {name} | {precision} | {:.1} | {} | {figures} | {target} |{avx2} {} |",
-                1e6 * peers[index].seconds,
-                peers[index].batch,
+                1e6 * peer,
+                best.batch,
                 ours.path
             );
         }
     }
-    println!("\nTimes are microseconds per entry. Each ratio is the better of the peer's two times over ours.");
+    println!("\nTimes are microseconds per entry. The peer's is that of its faster precision.");
     Ok(())
 }
 
@@ -81,6 +82,6 @@ fn time_peer(bench: &Bench, python: &Path, network: &Path, precision: &str, args
     let timing = cmd!(bench.shell, "{python} {script} time {network} --inputs {PEER_INPUTS} --precision {precision}");
     let found: Value = serde_json::from_str(&timing.args(["--limit", &limit]).read()?)?;
     let skipped = if found["skipped"] == 0 { String::new() } else { format!(", {} skipped", found["skipped"]) };
-    let batch = format!("{} on {}{skipped}", found["batch"], found["devices"]);
+    let batch = format!("{} on {}, {precision}{skipped}", found["batch"], found["devices"]);
     Ok(Peer { seconds: timing::number(&found, "seconds_per_entry")?, batch })
 }

@@ -172,3 +172,14 @@ fn answers_that_do_not_fit_are_refused() {
     let scratch = own_data(1, |_| 1.0, |i| (i % 4) as f64);
     scratch.assert_refused(OWN_DATA, &["y.npy", "--task regression"]);
 }
+
+#[test]
+fn the_command_in_the_footer_repeats_the_run() {
+    let scratch = two_classes();
+    let first = scratch.json(&format!("{OWN_DATA} {QUICK} --seed 7 --divide-by 3 --delta 0.01 --tries 2 --width 5"));
+    let read = |name: &str| fs::read_to_string(scratch.path("bnn-report").join(name)).unwrap();
+    assert_eq!(serde_json::from_str::<Value>(&read("report.json")).unwrap(), first);
+    let page = read("report.html");
+    let command = page.split_once("<code>bnn ").unwrap().1.split_once("</code></footer>").unwrap().0;
+    assert_eq!(scratch.json(command), first, "{command}");
+}
