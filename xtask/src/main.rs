@@ -36,7 +36,7 @@ enum Task {
     Semver,
     /// Start a one-node Slurm, run `bnn slurm` on it with one task killed, and stop it (needs root)
     Slurm(slurm::Args),
-    /// Redraw the experiment of Langford and Caruana (2002) under docs/
+    /// Redraw the pictures under docs/ from fresh runs; with no name, all of them
     Reproduce(reproduce::Args),
 }
 

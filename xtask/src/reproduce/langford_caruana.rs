@@ -7,28 +7,15 @@ use cnn_arch::{Architecture, Inputs, Silent};
 use pac_bayes::{Examples, Method, Optimiser, Request, Settings, Training, certify, classify, train};
 use plotters::coord::Shift;
 use plotters::prelude::*;
-use xshell::Shell;
 
+use super::plot::{BLUE, FONT, GREEN, ORANGE};
 use crate::problem::{PRESET, SIZES, draw};
 
-const PICTURE: &str = "docs/langford-caruana.svg";
 const EPOCHS: usize = 1024;
 const TEST_EXAMPLES: usize = 4000;
-const FONT: (&str, u32) = ("sans-serif", 16);
-/// In the order of [`Point::figures`]. The colours are Okabe and Ito's, which colour-blind readers can tell apart.
-const CURVES: [(&str, RGBColor); 4] = [
-    ("train error", RGBColor(0, 158, 115)),
-    ("test error", RGBColor(0, 114, 178)),
-    ("stochastic network's test error", RGBColor(230, 159, 0)),
-    ("bound", BLACK),
-];
-
-#[derive(clap::Args)]
-pub struct Args {
-    /// The (example, network) pairs behind each bound; the 2002 work drew 500
-    #[arg(long, default_value = "50000")]
-    draws: NonZeroU64,
-}
+/// In the order of [`Point::figures`].
+const CURVES: [(&str, RGBColor); 4] =
+    [("train error", GREEN), ("test error", BLUE), ("stochastic network's test error", ORANGE), ("bound", BLACK)];
 
 /// One network along training.
 struct Point {
@@ -87,7 +74,8 @@ fn panel(area: &DrawingArea<SVGBackend, Shift>, m: usize, points: &[Point]) -> R
     Ok(())
 }
 
-pub fn run(shell: &Shell, args: &Args) -> Result<()> {
+/// Also prints the page's table. Each bound rests on `draws` trials.
+pub fn picture(draws: NonZeroU64) -> Result<String> {
     let (arch, mut svg) = (Architecture::preset(PRESET)?, String::new());
     let unseen = examples(&arch, TEST_EXAMPLES)?.0;
     {
@@ -101,7 +89,7 @@ pub fn run(shell: &Shell, args: &Args) -> Result<()> {
         println!("| m | epoch of the least bound | {} |", CURVES.map(|curve| curve.0).join(" | "));
         println!("{}|", "| ---: ".repeat(6));
         for (area, m) in panels.split_evenly((2, 3)).iter().zip(SIZES) {
-            let points = along_training(&arch, m, &unseen, args.draws)?;
+            let points = along_training(&arch, m, &unseen, draws)?;
             panel(area, m, &points)?;
             let best = points.iter().min_by(|a, b| a.figures[3].total_cmp(&b.figures[3])).context("no epochs")?;
             let [train, test, stochastic, bound] = best.figures;
@@ -110,7 +98,5 @@ pub fn run(shell: &Shell, args: &Args) -> Result<()> {
         }
         page.present()?;
     }
-    shell.write_file(PICTURE, svg)?;
-    println!("\nWrote {PICTURE}");
-    Ok(())
+    Ok(svg)
 }
