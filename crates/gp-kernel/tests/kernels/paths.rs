@@ -12,17 +12,30 @@ pub fn plain(arch: &Architecture) -> Kernel {
     Kernel::new(arch, options).unwrap()
 }
 
+/// The error that a tuned kernel may have, as a share of its largest entry.
+fn tolerance_of(precision: Precision) -> f64 {
+    if precision == Precision::F32 { 1e-5 } else { 1e-12 }
+}
+
+/// Every SIMD level in one precision.
+fn tuned_in(arch: &Architecture, precision: Precision) -> Vec<Kernel> {
+    let mut kernels = Vec::new();
+    for level in SimdLevel::available() {
+        let mut options = KernelOptions::default();
+        options.simd = Some(level);
+        options.precision = precision;
+        let kernel = Kernel::new(arch, options).unwrap();
+        assert_eq!(kernel.path(), &Path::Tuned(level));
+        kernels.push(kernel);
+    }
+    kernels
+}
+
 /// Every SIMD level in both precisions, with the tolerance of each.
 fn tuned(arch: &Architecture) -> Vec<(Kernel, f64)> {
     let mut kernels = Vec::new();
-    for level in SimdLevel::available() {
-        for (precision, tolerance) in [(Precision::F64, 1e-12), (Precision::F32, 1e-5)] {
-            let mut options = KernelOptions::default();
-            (options.simd, options.precision) = (Some(level), precision);
-            let kernel = Kernel::new(arch, options).unwrap();
-            assert_eq!(kernel.path(), &Path::Tuned(level));
-            kernels.push((kernel, tolerance));
-        }
+    for precision in [Precision::F64, Precision::F32] {
+        kernels.extend(tuned_in(arch, precision).into_iter().map(|kernel| (kernel, tolerance_of(precision))));
     }
     kernels
 }
@@ -136,12 +149,14 @@ fn the_stated_error_of_single_precision_covers_steep_moments() {
         let arch = two_layers(activation);
         let x = Inputs::new(arch.input(), vec![scale, 0.7 * scale, scale + 0.1, 0.7 * scale]).unwrap();
         let truth = plain(&arch).matrix(&x, &Silent).unwrap().values;
-        for (kernel, tolerance) in tuned(&arch) {
+        for kernel in tuned_in(&arch, Precision::F32) {
             let stated = kernel.single_precision_error(&x);
-            assert!(scale > 1.0 || stated < 1e-5);
-            if tolerance == 1e-5 {
-                assert_close(&kernel.matrix(&x, &Silent).unwrap().values, &truth, stated.max(tolerance), &kernel);
-            }
+            let usual = tolerance_of(Precision::F32);
+            assert!(scale > 1.0 || stated < usual, "{activation} at scale 1 states {stated:e}");
+            assert_close(&kernel.matrix(&x, &Silent).unwrap().values, &truth, stated.max(usual), &kernel);
+        }
+        for kernel in tuned_in(&arch, Precision::F64) {
+            assert_eq!(kernel.single_precision_error(&x), 0.0);
         }
     }
 }
@@ -180,8 +195,10 @@ fn a_kernel_that_fades_below_single_precision_is_an_error() {
     let layers =
         "{type='dense', channels=1, weight_var=1e-20}, {type='relu'}, {type='dense', channels=1, weight_var=1e-20}";
     let arch = Architecture::from_toml(&format!("input = {{channels=2, shape=[]}}\nlayers = [{layers}]")).unwrap();
-    for (kernel, tolerance) in tuned(&arch) {
-        assert_eq!(kernel.matrix(&inputs(&arch, 2, 1.0), &Silent).is_err(), tolerance > 1e-6);
+    for precision in [Precision::F32, Precision::F64] {
+        for kernel in tuned_in(&arch, precision) {
+            assert_eq!(kernel.matrix(&inputs(&arch, 2, 1.0), &Silent).is_err(), precision == Precision::F32);
+        }
     }
 }
 
