@@ -2,7 +2,7 @@
 
 use cnn_arch::{Cancelled, InputsError};
 
-use crate::SimdLevel;
+use crate::options::SimdLevel;
 
 /// Why a kernel or a simulation could not be computed.
 #[derive(Debug, thiserror::Error)]

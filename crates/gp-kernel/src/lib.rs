@@ -1,9 +1,14 @@
 #![doc = include_str!("../README.md")]
 
+mod engine;
 mod error;
 mod kernel;
+mod matrix;
 mod options;
 mod plain;
+mod progress;
+mod range;
+mod rounding;
 mod simulate;
 mod tiles;
 mod tuned;
@@ -14,9 +19,10 @@ pub use cnn_arch;
 
 pub use error::KernelError;
 pub use faer::{Mat, MatRef};
-pub use kernel::{Kernel, KernelMatrix, KernelTiles, Path};
+pub use kernel::{Kernel, KernelTiles, Path};
+pub use matrix::KernelMatrix;
 pub use options::{KernelOptions, Precision, SimdLevel};
 pub use plain::{first_kernel, next_kernel};
+pub use range::check_underflow;
 pub use simulate::{Simulation, SimulationOptions, Space, simulate};
 pub use tiles::{TileSource, Tiling, assemble};
-pub use underflow::check_underflow;

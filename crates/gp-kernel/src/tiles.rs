@@ -1,13 +1,20 @@
 //! A kernel matrix in pieces, so that it can be computed, stored and used without being held whole.
+//!
+//! Inputs are cut into bands of `side`. The tile of row band r and column band c has the number
+//!
+//! ```text
+//! r·(r + 1)/2 + c            in a symmetric kernel, where c ≤ r
+//! r·(column bands) + c       otherwise
+//! ```
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use cnn_arch::support::Share;
-use cnn_arch::{Cancelled, Monitor, Real};
+use cnn_arch::{Monitor, Real};
 use faer::{Mat, MatMut, MatRef};
 
-use crate::{KernelError, KernelMatrix};
+use crate::error::KernelError;
+use crate::matrix::KernelMatrix;
 
 /// How a kernel is cut into tiles. A tile holds every site of a range of row inputs against a range of column
 /// inputs. Of a symmetric kernel, only the tiles on and below the diagonal exist.
@@ -62,6 +69,7 @@ impl Tiling {
         let (row, column) = match self.columns.map(|columns| columns.div_ceil(self.side)) {
             Some(across) => (tile / across, tile % across),
             None => {
+                // The greatest r with r·(r + 1)/2 ≤ tile.
                 let row = ((8 * tile + 1).isqrt() - 1) / 2;
                 (row, tile - row * (row + 1) / 2)
             }
@@ -84,21 +92,26 @@ impl Tiling {
 
     /// Copies a tile into the whole matrix, and its mirror image if the kernel is symmetric.
     pub fn place<T: Real>(&self, tile: usize, values: MatRef<f64>, mut whole: MatMut<T>) {
-        let (rows, columns) = self.ranges(tile);
-        let spread = |range: &Range<usize>, count: usize| -> Vec<usize> {
-            (0..self.sites).flat_map(|site| range.clone().map(move |input| site * count + input)).collect()
-        };
-        let (rows, columns) = (spread(&rows, self.rows), spread(&columns, self.inputs().1));
-        let mut copy = |values: MatRef<f64>, rows: &[usize], columns: &[usize]| {
-            for (j, &column) in columns.iter().enumerate() {
-                for (i, &row) in rows.iter().enumerate() {
-                    whole[(row, column)] = T::from_f64(values[(i, j)]);
-                }
-            }
-        };
-        copy(values, &rows, &columns);
+        let (row_inputs, column_inputs) = self.ranges(tile);
+        let rows = self.indices(row_inputs, self.rows);
+        let columns = self.indices(column_inputs, self.inputs().1);
+        scatter(values, &rows, &columns, &mut whole);
         if self.is_symmetric() && !self.is_diagonal(tile) {
-            copy(values.transpose(), &columns, &rows);
+            scatter(values.transpose(), &columns, &rows, &mut whole);
+        }
+    }
+
+    /// Where the sites of some of `count` inputs lie along a side of the whole matrix.
+    fn indices(&self, inputs: Range<usize>, count: usize) -> Vec<usize> {
+        (0..self.sites).flat_map(|site| inputs.clone().map(move |input| site * count + input)).collect()
+    }
+}
+
+/// `whole[rows[i], columns[j]] = values[i, j]`.
+fn scatter<T: Real>(values: MatRef<f64>, rows: &[usize], columns: &[usize], whole: &mut MatMut<T>) {
+    for (j, &column) in columns.iter().enumerate() {
+        for (i, &row) in rows.iter().enumerate() {
+            whole[(row, column)] = T::from_f64(values[(i, j)]);
         }
     }
 }
@@ -123,7 +136,8 @@ pub fn assemble<T: Real>(source: &dyn TileSource, monitor: &dyn Monitor) -> Resu
     let tiling = source.tiling();
     let (rows, columns) = tiling.shape();
     let mut whole = KernelMatrix::new(Mat::from_fn(rows, columns, |_, _| T::ZERO), 0.0);
-    let mut part = Share { monitor, before: 0, total: (0..tiling.count()).map(|tile| tiling.pairs(tile)).sum() };
+    let total = (0..tiling.count()).map(|tile| tiling.pairs(tile)).sum();
+    let mut part = Share { monitor, before: 0, total };
     for index in 0..tiling.count() {
         let tile = source.tile(index, &part)?;
         tiling.place(index, tile.values.as_ref(), whole.values.as_mut());
@@ -131,23 +145,4 @@ pub fn assemble<T: Real>(source: &dyn TileSource, monitor: &dyn Monitor) -> Resu
         part.before += tiling.pairs(index);
     }
     Ok(whole)
-}
-
-/// Counts finished work from many threads.
-pub(crate) struct Counter<'a> {
-    monitor: &'a dyn Monitor,
-    task: &'static str,
-    done: AtomicU64,
-    total: u64,
-}
-
-impl<'a> Counter<'a> {
-    pub fn new(monitor: &'a dyn Monitor, task: &'static str, total: u64) -> Self {
-        Self { monitor, task, done: AtomicU64::new(0), total }
-    }
-
-    pub fn add(&self, count: usize) -> Result<(), Cancelled> {
-        let done = self.done.fetch_add(count as u64, Ordering::Relaxed) + count as u64;
-        self.monitor.progress(self.task, done.min(self.total), self.total)
-    }
 }

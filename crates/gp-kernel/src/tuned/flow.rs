@@ -1,285 +1,218 @@
-//! Streaming slices through a plan. A slice that several others feed waits until the last of them has arrived.
+//! The flow of one vector of pairs through a plan, a slice at a time and depth first:
+//!
+//! ```text
+//! for each displacement d that level 0 needs:
+//!     slice(i) = Σ_c x_c(i)·x′_c(i + d)
+//!     apply the steps that take the slice to itself: activations, and 3 × 3 masks
+//!     at a step that mixes slices, add it to its targets, and go on with each target that is then complete
+//! ```
+//!
+//! So a slice passes through many layers while it is in the cache, and the sites × sites covariance is never built.
+//! A workspace works on one slice at a time, which is said to be *in hand*.
 
 use std::sync::{Mutex, PoisonError};
 
-use super::linear::{BoxInPlace, Scratch, Transfer};
-use super::plan::{LineMap, Plan};
+use super::accumulate::Accumulator;
+use super::dual::Dual;
+use super::entrywise::{add_site_terms, input_products};
+use super::linear::{NoEpilogue, StencilInPlace};
+use super::plan::{PerAxis, Route};
 use super::program::{Linear, Program, Step};
-use super::sites::{self, Dual, Side, Stretch, Table};
-use super::sum;
-use super::vector::Lanes;
+use super::segments::{Segment, list_segments};
+use super::simd::{Broadcast, Lanes};
+use super::slice::{BufferPool, Slice};
+use super::table::Prepared;
 
-const MOST_AXES: usize = 8;
-
-/// Everything that depends on one input alone (or on a vector of inputs).
-#[derive(Clone)]
-pub(super) struct Prepared<L> {
-    /// The values that stage 1's mask reads, with the channels of a site side by side.
-    pub inputs: Table<L>,
-    /// One for each step.
-    pub tables: Vec<Table<L>>,
+/// The inputs on the two sides of a vector of pairs.
+pub(super) struct Pairs<'a, L, R> {
+    pub left: &'a Prepared<L>,
+    pub right: &'a Prepared<R>,
 }
 
-impl<L> Prepared<L> {
-    pub fn bytes(&self) -> usize {
-        let table_bytes = |table: &Table<L>| size_of_val(&table.values[..]) + size_of_val(&table.starts[..]);
-        self.tables.iter().chain([&self.inputs]).map(table_bytes).sum()
+impl<'a, V> Pairs<'a, V, V> {
+    /// Each input with itself.
+    pub fn diagonal(inputs: &'a Prepared<V>) -> Self {
+        Self { left: inputs, right: inputs }
     }
 }
 
-/// Takes a finished slice: its sites, and the entries.
-type Finish<'a, V> = dyn FnMut(&[Stretch], &[V]) + 'a;
+/// Takes a slice of the plan's last level: its sites, and its entries.
+type Output<'a, V> = dyn FnMut(&[Segment], &[V]) + 'a;
 
-/// A place in a box of lines, or of links: one index per axis.
-type Choice = [usize; MOST_AXES];
+/// All that one thread needs to run pairs through the plans of one program.
+pub(super) struct Workspace<V> {
+    /// Complete slices that have steps ahead of them. The last one in goes on first.
+    ready: Vec<Slice<V>>,
+    /// The sites of the slice in hand.
+    segments: Vec<Segment>,
+    accumulator: Accumulator<V>,
+    buffers: BufferPool<V>,
+    /// The padding below a slice. It holds at least one zero, and grows to the widest row.
+    zeros: Vec<V>,
+}
 
-/// Steps to the next choice, last axis fastest. `false` when all have been seen.
-fn advance(choice: &mut Choice, axes: usize, options: impl Fn(usize) -> usize) -> bool {
-    for axis in (0..axes).rev() {
-        choice[axis] += 1;
-        if choice[axis] < options(axis) {
-            return true;
+impl<V: Lanes> Workspace<V> {
+    fn new(zero: V, program: &Program) -> Self {
+        Self {
+            ready: Vec::new(),
+            segments: Vec::new(),
+            accumulator: Accumulator::new(zero, program.shapes.len()),
+            buffers: BufferPool::new(zero, program),
+            zeros: vec![zero],
         }
-        choice[axis] = 0;
     }
-    false
+
+    /// Runs the pairs along the route, and hands each slice of its last level to `output`.
+    pub fn run<L: Broadcast<V>, R: Broadcast<V>>(&mut self, route: Route, pairs: &Pairs<L, R>, output: &mut Output<V>) {
+        let first_level = &route.plan.levels[0];
+        let mut index = PerAxis::default();
+        loop {
+            let mut in_hand = Some(self.first_slice(route, pairs, index));
+            while let Some(slice) = in_hand {
+                self.carry(route, pairs, slice, output);
+                in_hand = self.next_ready(route);
+            }
+            if !index.advance(first_level.axes(), |axis| first_level.lines[axis].len()) {
+                return;
+            }
+        }
+    }
+
+    /// The same-site entries of the route's last level, for each input paired with itself.
+    pub fn variances(&mut self, route: Route, inputs: &Prepared<V>) -> Vec<V> {
+        let mut variances = Vec::new();
+        self.run(route, &Pairs::diagonal(inputs), &mut |_, entries| variances = entries.to_vec());
+        variances
+    }
+
+    /// Takes in hand the slice that was completed last, if any is waiting.
+    #[inline(always)]
+    fn next_ready(&mut self, route: Route) -> Option<Slice<V>> {
+        let slice = self.ready.pop()?;
+        self.find_sites(route, slice.level, &slice.index);
+        Some(slice)
+    }
+
+    /// Lists the sites of the slice that is being taken in hand.
+    fn find_sites(&mut self, route: Route, level: usize, index: &PerAxis) {
+        let slices = &route.plan.levels[level];
+        list_segments(&mut self.segments, &route.program.shapes[level], |axis| slices.line(index, axis));
+    }
+
+    /// Makes a slice of level 0 from the inputs, and leaves it in hand.
+    #[inline(always)]
+    fn first_slice<L: Broadcast<V>, R: Broadcast<V>>(
+        &mut self,
+        route: Route,
+        pairs: &Pairs<L, R>,
+        index: PerAxis,
+    ) -> Slice<V> {
+        let start = route.plan.levels[0].headroom(&index);
+        let len = route.plan.levels[0].slice_len(&index);
+        let mut slice = Slice { level: 0, index, buffer: self.buffers.take(0, start + len), start, len };
+        self.find_sites(route, 0, &index);
+        let channels = route.program.channels();
+        let left = &pairs.left.inputs.values;
+        let right = &pairs.right.inputs.values;
+        input_products(slice.entries_mut(), &self.segments, channels, left, right);
+        slice
+    }
+
+    /// Carries the slice in hand as far as it goes by itself: to the output, or into the sums of a step that mixes
+    /// slices. The steps on the way keep its sites as they are.
+    #[inline(always)]
+    fn carry<L: Broadcast<V>, R: Broadcast<V>>(
+        &mut self,
+        route: Route,
+        pairs: &Pairs<L, R>,
+        mut slice: Slice<V>,
+        output: &mut Output<V>,
+    ) {
+        loop {
+            let level = slice.level;
+            let Some(step) = route.step_after(level) else {
+                output(&self.segments, slice.entries());
+                break;
+            };
+            match step {
+                Step::Activate(dual) => {
+                    dual.apply(
+                        slice.entries_mut(),
+                        &self.segments,
+                        &pairs.left.steps[level],
+                        &pairs.right.steps[level],
+                    );
+                    slice.level += 1;
+                }
+                Step::RemovePad { .. } | Step::RestorePad { .. } => {
+                    let left = &pairs.left.steps[level].values;
+                    let right = &pairs.right.steps[level].values;
+                    add_site_terms(slice.entries_mut(), &self.segments, left, right);
+                    slice.level += 1;
+                }
+                Step::Linear(linear) if route.plan.transitions[level].is_in_place => {
+                    self.convolve_in_place(route, pairs, linear, &mut slice);
+                }
+                Step::Linear(linear) => {
+                    self.accumulator.add_source(route.plan, linear, &slice, &mut self.buffers, &mut self.ready);
+                    break;
+                }
+            }
+        }
+        self.buffers.recycle(slice);
+    }
+
+    /// Takes the slice in hand through a 3 × 3 mask and, where it can, through the activation after it in the same
+    /// pass.
+    #[inline(always)]
+    fn convolve_in_place<L: Broadcast<V>, R: Broadcast<V>>(
+        &mut self,
+        route: Route,
+        pairs: &Pairs<L, R>,
+        linear: &Linear,
+        slice: &mut Slice<V>,
+    ) {
+        // Such a mask never meets a row that wraps round, so each segment is a row.
+        let rows = self.segments.len();
+        let width = self.segments[0].len;
+        if self.zeros.len() < width {
+            self.zeros.resize(width, self.zeros[0]);
+        }
+        slice.start -= width;
+        slice.level += 1;
+        let entries = &mut slice.buffer[slice.start..];
+        let stencil =
+            StencilInPlace { entries, rows, width, scale: linear.scale, bias: linear.bias, zeros: &self.zeros };
+
+        // Only stacks get the fused loops. Single vectors serve the preparation, which is a small part of the time.
+        if const { V::IS_STACK }
+            && let Some(Step::Activate(Dual::Closed(form))) = route.step_after(slice.level)
+        {
+            form.apply_after(stencil, &self.segments, &pairs.left.steps[slice.level], &pairs.right.steps[slice.level]);
+            slice.level += 1;
+        } else {
+            stencil.apply(NoEpilogue);
+        }
+    }
 }
 
-struct Slice<V> {
-    /// The step that comes next.
-    level: usize,
-    lines: Choice,
-    /// Holds the slice from `start` on.
-    entries: Vec<V>,
-    start: usize,
-}
-
-/// Working spaces, kept between jobs so that their buffers are allocated once.
-pub(super) struct Flows<V> {
+/// Workspaces that no thread is using, kept between jobs so that their buffers are allocated once.
+pub(super) struct WorkspacePool<V> {
     zero: V,
-    idle: Mutex<Vec<Flow<V>>>,
+    idle: Mutex<Vec<Workspace<V>>>,
 }
 
-impl<V: Lanes> Flows<V> {
+impl<V: Lanes> WorkspacePool<V> {
     pub fn new(zero: V) -> Self {
         Self { zero, idle: Mutex::new(Vec::new()) }
     }
 
-    pub fn with<T>(&self, program: &Program, work: impl FnOnce(&mut Flow<V>) -> T) -> T {
-        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
-        let flow = idle().pop();
-        let mut flow = flow.unwrap_or_else(|| Flow::new(self.zero, program));
-        let result = work(&mut flow);
-        idle().push(flow);
+    /// Lends a workspace to `work`. Every call must pass the same program.
+    pub fn with<T>(&self, program: &Program, work: impl FnOnce(&mut Workspace<V>) -> T) -> T {
+        let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let mut workspace = idle.unwrap_or_else(|| Workspace::new(self.zero, program));
+        let result = work(&mut workspace);
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner).push(workspace);
         result
-    }
-}
-
-/// One thread's working space.
-pub(super) struct Flow<V> {
-    zero: V,
-    ready: Vec<Slice<V>>,
-    /// By level and slice: the sum so far, and how many contributions are missing.
-    waiting: Vec<Vec<(Vec<V>, usize)>>,
-    /// Spent buffers, by the level whose shape they were made for. The last one in is still in the cache.
-    spare: Vec<Vec<Vec<V>>>,
-    /// The first level that has the same shape as this one.
-    shape_of: Vec<usize>,
-    /// The two sites of each entry of the slice last asked about.
-    sites: Vec<Stretch>,
-    scratch: Scratch<V>,
-    /// One slice's share of a long sum.
-    term: Vec<V>,
-}
-
-impl<V: Lanes> Flow<V> {
-    pub fn new(zero: V, program: &Program) -> Self {
-        let levels = program.shapes.len();
-        let first_alike = |shape| program.shapes.iter().position(|other| other == shape).unwrap_or(0);
-        Self {
-            zero,
-            ready: Vec::new(),
-            waiting: vec![Vec::new(); levels],
-            spare: vec![Vec::new(); levels],
-            shape_of: program.shapes.iter().map(first_alike).collect(),
-            sites: Vec::new(),
-            scratch: Scratch::new(),
-            term: Vec::new(),
-        }
-    }
-
-    /// Runs a vector of pairs through the plan, and hands each finished slice to `finish` with its sites.
-    pub fn run<L: Side<V>, R: Side<V>>(
-        &mut self,
-        (program, plan): (&Program, &Plan),
-        left: &Prepared<L>,
-        right: &Prepared<R>,
-        finish: &mut Finish<V>,
-    ) {
-        let (axes, channels) = (program.shapes[0].len(), program.arch.input().channels);
-        let mut lines = [0; MOST_AXES];
-        loop {
-            let len = self.list_sites(program, plan, 0, &lines);
-            let (mut entries, start) = self.buffer(plan, 0, &lines, len);
-            sites::input_products(
-                &mut entries[start..][..len],
-                &self.sites,
-                channels,
-                (&left.inputs.values, &right.inputs.values),
-            );
-            self.ready.push(Slice { level: 0, lines, entries, start });
-            while let Some(mut slice) = self.ready.pop() {
-                // Steps that keep the slice as it is leave its sites the same too.
-                let len = self.list_sites(program, plan, slice.level, &slice.lines);
-                loop {
-                    let level = slice.level;
-                    let entries = &mut slice.entries[slice.start..][..len];
-                    match program.steps[..plan.links.len()].get(level) {
-                        None => break finish(&self.sites, entries),
-                        Some(Step::Activate(dual)) => {
-                            dual.apply(entries, &self.sites, &left.tables[level], &right.tables[level])
-                        }
-                        Some(Step::Linear(linear)) if plan.in_place[level] => {
-                            let (rows, width) = (self.sites.len(), self.sites[0].len);
-                            slice.start -= width;
-                            let (entries, scratch) = (&mut slice.entries[slice.start..], &mut self.scratch);
-                            let mask =
-                                BoxInPlace { entries, rows, width, scale: linear.scale, bias: linear.bias, scratch };
-                            match program.steps[..plan.links.len()].get(level + 1) {
-                                Some(Step::Activate(dual))
-                                    if const { V::IS_STACK } && !matches!(dual, Dual::Series(_)) =>
-                                {
-                                    slice.level += 1;
-                                    dual.apply_after_box(
-                                        mask,
-                                        &self.sites,
-                                        (&left.tables[level + 1], &right.tables[level + 1]),
-                                    );
-                                }
-                                _ => mask.apply(()),
-                            }
-                        }
-                        Some(Step::Linear(linear)) => break self.distribute(plan, linear, &slice),
-                        Some(_) => sites::add_site_terms(
-                            entries,
-                            &self.sites,
-                            &left.tables[level].values,
-                            &right.tables[level].values,
-                        ),
-                    }
-                    slice.level += 1;
-                }
-                self.spare[self.shape_of[slice.level]].push(slice.entries);
-            }
-            if !advance(&mut lines, axes, |axis| plan.lines[0][axis].len()) {
-                return;
-            }
-        }
-    }
-
-    /// A buffer for a slice, and where in it the slice starts.
-    fn buffer(&mut self, plan: &Plan, level: usize, lines: &Choice, len: usize) -> (Vec<V>, usize) {
-        let start = plan.headroom(level, lines);
-        let len = start + len;
-        let mut buffer = self.spare[self.shape_of[level]].pop().unwrap_or_default();
-        if buffer.len() < len {
-            buffer.reserve_exact(len - buffer.len());
-            buffer.resize(len, self.zero);
-        }
-        (buffer, start)
-    }
-
-    /// Fills `self.sites` for a slice, and gives its length.
-    fn list_sites(&mut self, program: &Program, plan: &Plan, level: usize, lines: &Choice) -> usize {
-        let (shape, plan) = (&program.shapes[level], &plan.lines[level]);
-        let last = shape.len() - 1;
-        // Each outer axis multiplies the list of rows in place, from the back, so that none is overwritten too soon.
-        self.sites.clear();
-        self.sites.push(Stretch { left: 0, right: 0, len: 0 });
-        for axis in 0..last {
-            let (line, cells, count) = (plan[axis][lines[axis]], shape[axis], self.sites.len());
-            self.sites.resize(count * line.len, self.sites[0]);
-            for outer in (0..count).rev() {
-                let Stretch { left, right, .. } = self.sites[outer];
-                for (k, row) in self.sites[outer * line.len..][..line.len].iter_mut().enumerate() {
-                    let partner = if line.right + k < cells { line.right + k } else { line.right + k - cells };
-                    (row.left, row.right) = (left * cells + line.left + k, right * cells + partner);
-                }
-            }
-        }
-        let (line, cells, rows) = (plan[last][lines[last]], shape[last], self.sites.len());
-        let len = line.len.min(cells - line.right);
-        for row in &mut self.sites {
-            *row = Stretch { left: row.left * cells + line.left, right: row.right * cells + line.right, len };
-        }
-        if len < line.len {
-            // The second site wraps round, which cuts each row in two.
-            self.sites.resize(2 * rows, self.sites[0]);
-            for row in (0..rows).rev() {
-                let first = self.sites[row];
-                self.sites[2 * row + 1] =
-                    Stretch { left: first.left + len, right: first.right - line.right, len: line.len - len };
-                self.sites[2 * row] = first;
-            }
-        }
-        rows * line.len
-    }
-
-    /// Adds a slice to every slice that it feeds.
-    fn distribute(&mut self, plan: &Plan, linear: &Linear, slice: &Slice<V>) {
-        let (links, level) = (&plan.links[slice.level], slice.level + 1);
-        let (axes, after) = (links.len(), &plan.lines[level]);
-        let options = |axis: usize| &links[axis].from[slice.lines[axis]];
-        if (0..axes).any(|axis| options(axis).is_empty()) {
-            return;
-        }
-        let mut input_lens = [0; MOST_AXES];
-        (0..axes).for_each(|axis| input_lens[axis] = plan.lines[slice.level][axis][slice.lines[axis]].len);
-        let mut choice = [0; MOST_AXES];
-        loop {
-            let (mut lines, mut slot, mut len, mut contributors) = ([0; MOST_AXES], 0, 1, 1);
-            for axis in 0..axes {
-                lines[axis] = options(axis)[choice[axis]].target;
-                slot = slot * after[axis].len() + lines[axis];
-                len *= after[axis][lines[axis]].len;
-                contributors *= links[axis].contributors[lines[axis]];
-            }
-            let started = self.waiting[level].get_mut(slot).map(std::mem::take).filter(|&(_, missing)| missing > 0);
-            // A long sum keeps its rounding errors after its entries.
-            let (is_first, is_long) = (started.is_none(), contributors > sum::SHORT);
-            let kept = if is_long { 2 * len } else { len };
-            let (mut entries, missing) =
-                started.unwrap_or_else(|| (self.buffer(plan, level, &lines, kept).0, contributors));
-            let start = plan.headroom(level, &lines);
-            let (totals, excesses) = entries[start..][..kept].split_at_mut(len);
-            let (output, mut bias) = if is_long && !is_first {
-                self.term.resize(len, self.zero);
-                (&mut self.term[..], Some(0.0))
-            } else {
-                excesses.fill(self.zero);
-                (&mut *totals, is_first.then_some(linear.bias))
-            };
-            for part in 0..linear.grid.boxes.len() {
-                let mut maps: [&LineMap; MOST_AXES] = [&options(0)[choice[0]].maps[part]; MOST_AXES];
-                (1..axes).for_each(|axis| maps[axis] = &options(axis)[choice[axis]].maps[part]);
-                let row_len = after[axes - 1][lines[axes - 1]].len;
-                let transfer = Transfer { maps: &maps[..axes], input_lens: &input_lens, row_len, scale: linear.scale };
-                transfer.apply(&slice.entries[slice.start..], output, bias.take(), &mut self.scratch);
-            }
-            if is_long && !is_first {
-                sum::add_slices(totals, excesses, &self.term);
-            }
-            if missing == 1 {
-                self.ready.push(Slice { level, lines, entries, start });
-            } else {
-                if self.waiting[level].len() <= slot {
-                    self.waiting[level].resize_with(slot + 1, Default::default);
-                }
-                self.waiting[level][slot] = (entries, missing - 1);
-            }
-            if !advance(&mut choice, axes, |axis| options(axis).len()) {
-                return;
-            }
-        }
     }
 }

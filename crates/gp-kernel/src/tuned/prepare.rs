@@ -1,93 +1,109 @@
-//! The work that depends on one input alone: its variances at every activation, and what follows from them.
+//! The work that depends on one input alone: a table for each step.
+//!
+//! An activation's table is made from the input's variances K(i, i) before it, which come from running the input
+//! against itself up to that level. The tables for padding with a value c come from the means μ of the activated map h:
+//!
+//! ```text
+//! before the convolution    E[(h(i) − c)(h′(j) − c)] = E[h(i)·h′(j)] + t(i) + t′(j)
+//!                           t(i) = c²/2 − c·μ(i)
+//! after it                  K(i, j) = (the convolution of that, padded with zeros) + t(i) + t′(j)
+//!                           t(i) = w·c²/2 + (w·c/M) Σₘ (μ(i, m) − c)
+//! ```
+//!
+//! Here w is the weight variance, M the number of taps, and the sum is over the taps at i that read no padding.
 
-use std::ops::Range;
+use cnn_arch::Block;
 
-use cnn_arch::{Inputs, Real, Tape};
-
-use super::flow::{Flow, Prepared};
-use super::plan::Plan;
+use super::flow::Workspace;
+use super::group::Group;
+use super::plan::{Entries, Plan, Route};
 use super::program::{Program, Step};
-use super::sites::Table;
-use super::vector::Vector;
+use super::simd::Vector;
+use super::table::{Prepared, Table};
 
-/// The plans that reach the variances before each activation.
-pub(super) struct Preparation(Vec<Option<Plan>>);
+pub(super) struct Preparation {
+    /// For each activation in turn, the plan that gives the variances before it.
+    variance_plans: Vec<Plan>,
+}
 
 impl Preparation {
     pub fn new(program: &Program) -> Self {
-        let plan =
-            |(level, step): (usize, &Step)| matches!(step, Step::Activate(_)).then(|| Plan::new(program, level, true));
-        Self(program.steps.iter().enumerate().map(plan).collect())
+        let levels = (0..program.last_level()).filter(|&level| matches!(program.steps[level], Step::Activate(_)));
+        Self { variance_plans: levels.map(|level| Plan::new(program, level, Entries::SameSite)).collect() }
     }
 
-    /// Prepares up to a vector's worth of inputs. Spare lanes repeat the last.
+    /// Makes the tables in order, since the variances at a level need those of the steps before it.
     pub fn run<V: Vector>(
         &self,
+        zero: V,
         program: &Program,
-        (zero, flow): (V, &mut Flow<V>),
-        inputs: &Inputs,
-        range: Range<usize>,
+        group: &Group,
+        workspace: &mut Workspace<V>,
     ) -> Prepared<V> {
-        let channels = inputs.shape().channels;
-        let mut prepared =
-            Prepared { inputs: Table::new(first_values(program, zero, inputs, range)), tables: Vec::new() };
-        // The mean of each cell less the padding. In stage 1 it is summed over the channels.
-        let mut excess = Vec::new();
-        for (level, step) in program.steps.iter().enumerate() {
-            let table = match (step, &self.0[level]) {
-                (Step::Activate(dual), Some(plan)) => {
-                    let mut table = Table::new(Vec::new());
-                    flow.run((program, plan), &prepared, &prepared, &mut |_, variances| {
-                        table = dual.prepare(zero, variances)
-                    });
-                    table
+        let mut prepared = Prepared { inputs: group.first_values(zero, program), steps: Vec::new() };
+        let mut variance_plans = self.variance_plans.iter();
+        // Those of the latest stage that pads with a value.
+        let mut means = Means { sums: Vec::new(), channels: 1.0 };
+        for step in &program.steps {
+            let table = match *step {
+                Step::Linear(_) => Table::empty(),
+                Step::Activate(dual) => {
+                    let plan = variance_plans.next().expect("each activation has a plan");
+                    dual.records(&workspace.variances(Route { program, plan }, &prepared))
                 }
-                (&Step::RemovePad(pad), _) => {
-                    let (means, count) = match level.checked_sub(1).map(|before| (&program.steps[before], before)) {
-                        Some((Step::Activate(dual), before)) => (dual.means(&prepared.tables[before]), 1.0),
-                        _ => {
-                            let sum = |site: &[V]| site.iter().fold(zero, |sum, &value| sum + value);
-                            (prepared.inputs.values.chunks_exact(channels).map(sum).collect(), channels as f64)
-                        }
-                    };
-                    excess = means.iter().map(|&mean| mean / zero.constant(count) - zero.constant(pad)).collect();
-                    let term = |&mean: &V| mean.neg_mul_add(zero.constant(pad), zero.constant(0.5 * count * pad * pad));
-                    Table::new(means.iter().map(term).collect())
+                Step::RemovePad { stage } => {
+                    means = Means::of_latest_level(zero, program, &prepared);
+                    means.terms_before(zero, program.arch.stages()[stage].block())
                 }
-                (&Step::RestorePad(stage), _) => {
-                    let block = program.arch.stages()[stage].block();
-                    let (mask, pad, weight_var) = (block.patches(), block.pad_value(), block.weight_var());
-                    let term = |site: usize| {
-                        let total = mask.sources(site).fold(zero, |sum, source| sum + excess[source]);
-                        total.mul_add(
-                            zero.constant(weight_var * pad / mask.taps() as f64),
-                            zero.constant(0.5 * weight_var * pad * pad),
-                        )
-                    };
-                    Table::new((0..mask.output_sites()).map(term).collect())
-                }
-                _ => Table::new(Vec::new()),
+                Step::RestorePad { stage } => means.terms_after(zero, program.arch.stages()[stage].block()),
             };
-            prepared.tables.push(table);
+            prepared.steps.push(table);
         }
         prepared
     }
 }
 
-/// The values that stage 1's mask reads, for up to a vector's worth of inputs.
-pub(super) fn first_values<V: Vector>(program: &Program, zero: V, inputs: &Inputs, range: Range<usize>) -> Vec<V> {
-    let (channels, sites) = (inputs.shape().channels, program.sites(0));
-    let (mut values, mut tape) = (vec![zero; channels * sites], Tape::default());
-    for lane in 0..V::WIDTH {
-        if lane < range.len() {
-            tape.input_mut(inputs.shape().values()).copy_from_slice(inputs.get(range.start + lane));
-            program.arch.stages()[0].block().activate(&mut tape, 1);
+/// The means μ of a map that is about to be padded.
+struct Means<V> {
+    /// μ(i) times `channels`, for each site.
+    sums: Vec<V>,
+    /// How many channels the covariance sums over: the input's at level 0, and 1 after it.
+    channels: f64,
+}
+
+impl<V: Vector> Means<V> {
+    /// At the level that `prepared` has reached, which is level 0 or follows an activation.
+    fn of_latest_level(zero: V, program: &Program, prepared: &Prepared<V>) -> Self {
+        let steps_done = &program.steps[..prepared.steps.len()];
+        if let (Some(Step::Activate(dual)), Some(records)) = (steps_done.last(), prepared.steps.last()) {
+            return Self { sums: dual.means(records), channels: 1.0 };
         }
-        for (channel, map) in tape.output().chunks_exact(sites).enumerate() {
-            for (site, &value) in map.iter().enumerate() {
-                values[site * channels + channel].lanes_mut()[lane] = Real::from_f64(value);
-            }
-        }
+        let sites = prepared.inputs.values.chunks_exact(program.channels());
+        let sums = sites.map(|channels| channels.iter().fold(zero, |sum, &value| sum + value));
+        Self { sums: sums.collect(), channels: program.channels() as f64 }
     }
-    values
+
+    /// t(i) before the convolution, summed over the channels.
+    fn terms_before(&self, zero: V, block: &Block) -> Table<V> {
+        let c = block.pad_value();
+        let constant = zero.constant(0.5 * self.channels * c * c);
+        Table::new(self.sums.iter().map(|sum| sum.neg_mul_add(zero.constant(c), constant)).collect())
+    }
+
+    /// t(i) after the convolution.
+    fn terms_after(&self, zero: V, block: &Block) -> Table<V> {
+        let mask = block.patches();
+        let c = block.pad_value();
+        let w = block.weight_var();
+        let slope = zero.constant(w * c / mask.taps() as f64);
+        let constant = zero.constant(0.5 * w * c * c);
+        let centred: Vec<V> =
+            self.sums.iter().map(|&sum| sum / zero.constant(self.channels) - zero.constant(c)).collect();
+        let mut terms = Vec::with_capacity(mask.output_sites());
+        for site in 0..mask.output_sites() {
+            let total = mask.sources(site).fold(zero, |total, source| total + centred[source]);
+            terms.push(total.mul_add(slope, constant));
+        }
+        Table::new(terms)
+    }
 }

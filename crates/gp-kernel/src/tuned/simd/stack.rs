@@ -1,51 +1,40 @@
-//! Several row inputs at once against one vector of column inputs.
+//! Register blocking: N row inputs at once against one vector of column inputs.
+//!
+//! ```text
+//! stack[r][lane] = the entry for the pair (row input r, column input lane)
+//! ```
 //!
 //! The column inputs' tables are the bulk of what an entry reads, and a stack reads them once for all its rows. Its
 //! independent chains of arithmetic also hide the square root's latency.
 
 use std::ops::{Add, Div, Mul, Sub};
 
-use super::flow::Prepared;
-use super::sites::{Side, Table};
-use super::vector::{Lanes, Vector};
+use super::lanes::{Broadcast, Lanes, Vector};
 
 /// One vector of pairs for each of `N` row inputs.
 #[derive(Clone, Copy)]
-pub(super) struct Stack<V, const N: usize>(pub [V; N]);
+pub(crate) struct Stack<V, const N: usize>(pub [V; N]);
 
-/// One number of each row input of a stack.
+/// One number for each row input of a stack.
 #[derive(Clone, Copy)]
-pub(super) struct Rows<E, const N: usize>(pub [E; N]);
+pub(crate) struct Rows<E, const N: usize>(pub [E; N]);
 
-impl<V: Vector, const N: usize> Side<Stack<V, N>> for Rows<V::Element, N> {
+/// A row input's number is the same in every lane.
+impl<V: Vector, const N: usize> Broadcast<Stack<V, N>> for Rows<V::Element, N> {
     #[inline(always)]
-    fn load(self, mut like: Stack<V, N>) -> Stack<V, N> {
-        for k in 0..N {
-            like.0[k] = like.0[k].splat(self.0[k]);
+    fn broadcast(self, mut like: Stack<V, N>) -> Stack<V, N> {
+        for row in 0..N {
+            like.0[row] = like.0[row].splat(self.0[row]);
         }
         like
     }
 }
 
-impl<V: Vector, const N: usize> Side<Stack<V, N>> for V {
+/// A column input's number is the same in every row.
+impl<V: Vector, const N: usize> Broadcast<Stack<V, N>> for V {
     #[inline(always)]
-    fn load(self, _like: Stack<V, N>) -> Stack<V, N> {
+    fn broadcast(self, _like: Stack<V, N>) -> Stack<V, N> {
         Stack([self; N])
-    }
-}
-
-impl<V: Vector> Table<V> {
-    /// The inputs of `N` lanes from `first` on, packed tightly to be the left side of many pairs.
-    pub fn stacked<const N: usize>(&self, first: usize) -> Table<Rows<V::Element, N>> {
-        let rows = |vector: &V| Rows(std::array::from_fn(|row| vector.lanes()[first + row]));
-        Table { values: self.values.iter().map(rows).collect(), starts: self.starts.clone() }
-    }
-}
-
-impl<V: Vector> Prepared<V> {
-    pub fn stacked<const N: usize>(&self, first: usize) -> Prepared<Rows<V::Element, N>> {
-        let tables = self.tables.iter().map(|table| table.stacked(first)).collect();
-        Prepared { inputs: self.inputs.stacked(first), tables }
     }
 }
 
@@ -54,8 +43,8 @@ macro_rules! for_each_row {
     ($($method:ident($($argument:ident),*)),*) => {$(
         #[inline(always)]
         fn $method(mut self $(, $argument: Self)*) -> Self {
-            for k in 0..N {
-                self.0[k] = self.0[k].$method($($argument.0[k]),*);
+            for row in 0..N {
+                self.0[row] = self.0[row].$method($($argument.0[row]),*);
             }
             self
         }
@@ -88,8 +77,8 @@ impl<V: Vector, const N: usize> Lanes for Stack<V, N> {
     #[inline(always)]
     fn all_below(self, limit: f64) -> bool {
         let mut all = true;
-        for k in 0..N {
-            all &= self.0[k].all_below(limit);
+        for row in 0..N {
+            all &= self.0[row].all_below(limit);
         }
         all
     }
