@@ -1,4 +1,10 @@
-//! A network's hidden layers, with what every question about them shares.
+//! A network's hidden layers, with what every question about them shares. Their kernels form the Markov chain
+//!
+//! Kₖ₊₁ = (1/Cₖ) Σ_c G(z_c), z_c ~ N(0, Kₖ),
+//!
+//! where layer k has Cₖ = αₖ·n channels at width n.
+
+use std::ops::RangeInclusive;
 
 use cnn_arch::{Architecture, Inputs, Monitor};
 
@@ -10,11 +16,19 @@ use crate::{BuiltinStatistic, Rate, RateError, RateOptions};
 
 /// Stands for a scalar kernel of exactly 0, as a share of its limit. A ReLU layer's rate there is within 1e-19 of ln 2.
 pub(crate) const NEARLY_ZERO: f64 = 1e-60;
+/// A layer that switches every channel off has the relative entropy ln 2, which lies in this range.
+const SWITCHED_OFF: RangeInclusive<f64> = 0.5..=0.7;
+/// The last layer searches with at least this many samples for each free parameter of its tilt.
+const SAMPLES_PER_PARAMETER: usize = 30;
+/// Two rates differ if they are this many standard errors apart, and by more than this share.
+const SIGNIFICANT_ERRORS: f64 = 3.0;
+const ROUNDING: f64 = 1e-9;
 
 pub(crate) struct Chain<'a> {
     pub layers: Vec<Layer>,
     /// Each layer's channels in the network as it was given.
     pub channels: Vec<usize>,
+    /// αₖ.
     pub alphas: Vec<f64>,
     pub options: RateOptions,
     pub monitor: &'a dyn Monitor,
@@ -33,13 +47,14 @@ impl Solution {
         Self { rate, paths: Vec::new() }
     }
 
-    /// Whether a second search's answer should take the place of the `first`: if it is notably cheaper, or if it is no
-    /// dearer and settles a doubt.
+    /// Whether a second search's answer should take the place of the `first`: if it is significantly lower, or if it is
+    /// no higher and settles a doubt.
     pub fn replaces(&self, first: &Self) -> bool {
-        let noise = 3.0 * self.rate.std_error.hypot(first.rate.std_error) + 1e-9 * first.rate.value;
-        let saving = first.rate.value - self.rate.value;
+        let noise = SIGNIFICANT_ERRORS * self.rate.std_error.hypot(first.rate.std_error) + ROUNDING * first.rate.value;
+        let decrease = first.rate.value - self.rate.value;
         let settles_doubt = self.rate.doubts.is_empty() && !first.rate.doubts.is_empty();
-        self.rate.std_error.is_finite() && (noise.is_infinite() || saving > noise || settles_doubt && saving > -noise)
+        let is_better = noise.is_infinite() || decrease > noise || (settles_doubt && decrease > -noise);
+        self.rate.std_error.is_finite() && is_better
     }
 }
 
@@ -87,7 +102,8 @@ impl<'a> Chain<'a> {
         let Self { layers, alphas, options, monitor, .. } = self;
         let count = layers.len();
         for (index, layer) in layers.iter_mut().enumerate() {
-            layer.reset(if index + 1 == count { 30 * goal.parameters() } else { 0 }, *options);
+            let needed = if index + 1 == count { SAMPLES_PER_PARAMETER * goal.parameters() } else { 0 };
+            layer.reset(needed, *options);
         }
         let mut search = Search { layers, alphas, goal, options: *options, monitor: *monitor, unsampled: None };
         search.check_memory()?;
@@ -105,8 +121,8 @@ impl<'a> Chain<'a> {
         let least = if exact { NEARLY_ZERO * self.last().limit_mean[(0, 0)] } else { 0.0 };
         let mut goal = Threshold::new(self.last(), &BuiltinStatistic::Trace, excess.max(least)).without_bias();
         let solution = self.solve(&mut goal, hints)?;
-        // A layer that switches every channel off pays ln 2. Any other way to nearly 0 pays for the "nearly".
-        let switches_off = solution.paths[0].tilts.iter().any(|tilted| (0.5..=0.7).contains(&tilted.cost));
+        // Unless a layer switches off, the rate depends on how near to 0 the kernel is, and diverges at 0.
+        let switches_off = solution.paths[0].tilts.iter().any(|tilted| SWITCHED_OFF.contains(&tilted.entropy));
         if exact && excess <= 0.0 && !switches_off {
             return Ok(Solution::without_search(Rate::on_edge()));
         }

@@ -1,10 +1,15 @@
-//! Each layer's rate function for the trace of the kernel that it makes.
+//! Each layer's rate function for the trace of the kernel that it makes:
+//!
+//! α·I(t) = α·sup_θ (θ·t − ln E exp(θ·tr G)).
 
-use cnn_arch::{Architecture, Inputs, Monitor, linalg};
+use bnn_numerics::linalg;
+use cnn_arch::{Architecture, Inputs, Monitor};
 use faer::Mat;
 
-use crate::layer::{Layer, reach_mean};
+use crate::layer::{Layer, SampleBudget, reach_mean};
 use crate::{RateError, RateOptions, Stop};
+
+const SAMPLES: SampleBudget = SampleBudget { work: 1e9, fewest: 8_000, most: 100_000 };
 
 /// One point of a rate function.
 #[derive(Clone, Copy, Debug)]
@@ -33,32 +38,39 @@ pub fn trace_curves(
     let mut ratios = ratios.to_vec();
     ratios.sort_by(f64::total_cmp);
     let layers = Layer::chain(arch, inputs, None, options, monitor)?;
-    let (total, mut done) = ((layers.len() * ratios.len()) as u64, 0);
+    let total = (layers.len() * ratios.len()) as u64;
+    let mut done = 0;
     let mut curves = Vec::new();
     for (mut layer, alpha) in layers.into_iter().zip(arch.alphas()) {
-        let rows = layer.readout.rows();
-        let (identity, floor) = (Mat::identity(rows, rows), rows as f64 * layer.readout.bias());
-        let limit = linalg::trace(layer.limit_mean.as_ref()) + floor;
-        layer.samples = layer.affordable(1e9, 8_000, 100_000, options);
+        layer.samples = layer.samples_within(SAMPLES, options);
         let mut curve = Vec::new();
         for &ratio in &ratios {
-            let mean = ratio * limit - floor;
-            // The answer comes from samples that played no part in choosing the proposal.
-            if mean > 0.0 && layer.reach_mean(identity.as_ref(), mean).is_some() {
-                layer.forget_samples();
-                let law = layer.law_mut();
-                let found = reach_mean(law, identity.as_ref(), mean);
-                if let Some(found) =
-                    found.filter(|found| found.stop == Stop::Converged && law.overshoot(&found.tilted) < 1.0)
-                {
-                    let std_error = alpha * law.log_mgf_variance(&found.tilted).sqrt();
-                    curve.push(CurvePoint { ratio, rate: alpha * found.value.max(0.0), std_error });
-                }
-            }
+            curve.extend(point_at(&mut layer, alpha, ratio));
             done += 1;
             monitor.progress("rate functions", done, total)?;
         }
         curves.push(curve);
     }
     Ok(curves)
+}
+
+/// `None` if the point cannot be reached, or not resolved.
+fn point_at(layer: &mut Layer, alpha: f64, ratio: f64) -> Option<CurvePoint> {
+    let rows = layer.readout.rows();
+    let identity = Mat::identity(rows, rows);
+    let bias_trace = rows as f64 * layer.readout.bias();
+    let limit = linalg::trace(layer.limit_mean.as_ref()) + bias_trace;
+    let mean = Some(ratio * limit - bias_trace).filter(|&mean| mean > 0.0)?;
+
+    // The first solve only fits the proposal. The answer comes from samples that played no part in that.
+    layer.reach_mean(identity.as_ref(), mean)?;
+    layer.forget_samples();
+    let law = layer.law_mut();
+    let found = reach_mean(law, identity.as_ref(), mean)?;
+    let is_resolved = found.stop == Stop::Converged && law.overshoot(&found.tilted) < 1.0;
+    is_resolved.then(|| CurvePoint {
+        ratio,
+        rate: alpha * found.value.max(0.0),
+        std_error: alpha * law.log_mgf_variance(&found.tilted).sqrt(),
+    })
 }

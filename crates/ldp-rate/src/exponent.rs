@@ -1,7 +1,10 @@
 //! The exponent Σ Cₖ·Iₖ of an event in a network with whole numbers of channels.
 
+use bnn_numerics::linalg::dot;
+
 use crate::chain::Solution;
-use crate::legendre::dot;
+use crate::law::Tilted;
+use crate::path::Path;
 
 /// A rate, with each layer's part in it. Away from the proportions that the paths were found for, the exponent is
 /// right to first order in the rounding.
@@ -14,16 +17,17 @@ pub(crate) struct Exponent {
 }
 
 impl Exponent {
-    /// `None` if no layer pays.
+    /// `None` if every Iₖ is 0.
     pub fn of(solution: &Solution, alphas: &[f64]) -> Option<Self> {
         let rate = solution.rate.value;
-        let costs = |path: &crate::path::Path| path.tilts.iter().map(|tilted| tilted.cost.max(0.0)).collect();
-        let mut paths: Vec<Vec<f64>> = solution.paths.iter().map(costs).collect();
-        // The search priced the paths on fewer samples than the rate had.
+        let layer_rates = |path: &Path| path.tilts.iter().map(Tilted::rate).collect();
+        let mut paths: Vec<Vec<f64>> = solution.paths.iter().map(layer_rates).collect();
+        // The paths had fewer samples than the rate. They are scaled so that the first agrees with it and none is
+        // below.
         let correction = rate / dot(paths.first()?, alphas);
         for path in &mut paths {
-            let correction = correction.max(rate / dot(path, alphas));
-            path.iter_mut().for_each(|cost| *cost *= correction);
+            let scale = correction.max(rate / dot(path, alphas));
+            path.iter_mut().for_each(|layer_rate| *layer_rate *= scale);
         }
         let relative_error = if solution.rate.std_error.is_finite() { solution.rate.std_error / rate } else { 0.0 };
         (correction > 0.0 && correction.is_finite()).then_some(Self { rate, relative_error, paths })
@@ -35,7 +39,7 @@ impl Exponent {
 
     /// Cₖ·Iₖ along each path.
     fn terms(&self, channels: &[usize]) -> impl Iterator<Item = Vec<f64>> {
-        self.paths.iter().map(move |path| path.iter().zip(channels).map(|(cost, &count)| cost * count as f64).collect())
+        self.paths.iter().map(move |path| path.iter().zip(channels).map(|(rate, &count)| rate * count as f64).collect())
     }
 
     /// The exponent of each path.

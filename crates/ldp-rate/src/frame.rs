@@ -1,18 +1,25 @@
-//! Coordinates in which a kernel is the identity, on its range.
+//! Coordinates in which a kernel is the identity, on its range: K = F Fᵀ and W F = I.
+//!
+//! With S = diag(Kᵢᵢ)^(−½), and V·diag(λ)·Vᵀ the part of the correlation matrix S K S that is not rounding,
+//! F = S⁻¹V·diag(λ)^½ and W = diag(λ)^(−½)·VᵀS.
 
-use cnn_arch::linalg;
+use bnn_numerics::linalg;
 use faer::{Mat, MatRef};
 
 use crate::RateError;
-use crate::legendre::ridged_cholesky;
+use crate::matrix::{rescaled, ridged_cholesky};
 
 /// Eigenvalues of a correlation matrix below this share of the largest are rounding.
 pub(crate) const RANK_TOLERANCE: f64 = 1e-13;
+/// The least relative ridge under which a moved kernel is factored.
+const FIRST_RIDGE: f64 = 1e-15;
 
 /// A channel is z = `factor`·ξ with ξ standard normal, and ξ = `inverse`·z.
 #[derive(Clone, Debug)]
 pub(crate) struct Frame {
+    /// F.
     pub factor: Mat<f64>,
+    /// W.
     pub inverse: Mat<f64>,
 }
 
@@ -34,7 +41,7 @@ impl Frame {
     pub fn of_kernel(kernel: MatRef<f64>, tolerance: f64) -> Result<Self, RateError> {
         let size = kernel.nrows();
         let scales = reciprocal_deviations((0..size).map(|i| kernel[(i, i)]));
-        let correlation = Mat::from_fn(size, size, |i, j| scales[i] * kernel[(i, j)] * scales[j]);
+        let correlation = rescaled(kernel, &scales);
         let (values, vectors) = leading_eigen(correlation.as_ref(), tolerance)?;
         Ok(Self {
             factor: Mat::from_fn(size, values.len(), |i, j| {
@@ -68,7 +75,7 @@ impl Frame {
         if self.rank() == 0 {
             return Some(self.clone());
         }
-        let root = ridged_cholesky(linalg::congruence(self.inverse.as_ref(), kernel).as_ref(), 1e-15)?;
+        let root = ridged_cholesky(linalg::congruence(self.inverse.as_ref(), kernel).as_ref(), FIRST_RIDGE)?;
         let mut inverse = self.inverse.clone();
         root.solve_lower(inverse.as_mut());
         Some(Self { factor: linalg::product(self.factor.as_ref(), root.lower()), inverse })

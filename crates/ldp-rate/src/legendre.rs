@@ -1,10 +1,15 @@
-//! The Legendre transform of a cumulant generating function, by damped Newton steps.
+//! The Legendre transform sup_t t·x − Λ(t) of a cumulant generating function.
+//!
+//! The objective is concave, with the gradient x − ∇Λ(t). Each step goes along H⁻¹·gradient, where H is the Hessian of
+//! Λ or an older one that L-BFGS has corrected, and a line search keeps it inside the domain of Λ.
 
-use std::collections::VecDeque;
 use std::fmt;
 
-use cnn_arch::linalg::Cholesky;
+use bnn_numerics::lbfgs::{InverseHessian, Secant};
+use bnn_numerics::linalg::{Cholesky, add_scaled, dot};
 use faer::{Mat, MatRef};
+
+use crate::matrix::{columns_of, ridged_cholesky};
 
 /// Λ(t) = ln E exp(t·X) for a random vector X.
 pub trait Cumulant {
@@ -15,8 +20,8 @@ pub trait Cumulant {
     /// Only its lower triangle is read. If it is smaller than the tilt, it is repeated along the diagonal.
     fn hessian(&self, tilt: &[f64]) -> Mat<f64>;
 
-    /// How many steps to take before asking for a new Hessian. L-BFGS corrects the old one meanwhile, which pays when
-    /// the Hessian is dear or only approximate.
+    /// How many steps to take before asking for a new Hessian. L-BFGS corrects the old one meanwhile, which helps when
+    /// the Hessian is expensive or only approximate.
     fn steps_per_hessian(&self) -> usize {
         1
     }
@@ -67,119 +72,144 @@ pub struct Transform {
     pub value: f64,
     /// Where it was found.
     pub tilt: Vec<f64>,
-    /// What one more Newton step promised to add.
+    /// What one more Newton step was predicted to add.
     pub shortfall: f64,
     /// Why the solver stopped.
     pub stop: Stop,
 }
 
 const MOST_STEPS: usize = 600;
+/// A value above this has diverged.
 const MOST_VALUE: f64 = 1e60;
+/// A solver that can find no better point has converged if its shortfall is below this share of 1 + value.
+const NEGLIGIBLE_SHORTFALL: f64 = 1e-10;
+/// A sampled cumulant has run out of samples once this many steps in a row meet its edge.
+const MOST_STEPS_AT_EDGE: usize = 3;
+
+const FIRST_RIDGE: f64 = 1e-13;
+/// The secants that L-BFGS keeps. One whose curvature is below this share of its step's slope is rounding.
 const MEMORY: usize = 25;
+const LEAST_CURVATURE: f64 = 1e-8;
 
-pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
-}
+/// The share of the predicted rise that a step must deliver (Armijo's rule).
+const SUFFICIENT_RISE: f64 = 1e-4;
+/// A step that fails is multiplied by this, down to the second number.
+const BACKTRACK: f64 = 0.4;
+const SHORTEST: f64 = 1e-18;
+/// A whole step that keeps this share of its slope is multiplied by the second number, up to the third.
+const STILL_STEEP: f64 = 0.8;
+const EXTENSION: f64 = 3.0;
+const LONGEST: f64 = 1e6;
+/// A rise below this share of the value is rounding.
+const ROUNDING: f64 = 1e-16;
 
-fn add_scaled(sum: &mut [f64], scale: f64, values: &[f64]) {
-    sum.iter_mut().zip(values).for_each(|(sum, value)| *sum += scale * value);
-}
-
-/// Factors a semidefinite matrix, after adding the least ridge that lets it be factored.
-pub(crate) fn ridged_cholesky(matrix: MatRef<f64>, first_ridge: f64) -> Option<Cholesky> {
-    let size = matrix.nrows();
-    let largest = (0..size).fold(1e-270, |largest, i| matrix[(i, i)].max(largest));
-    (0..8).find_map(|attempt| {
-        let mut ridged = matrix.to_owned();
-        (0..size).for_each(|i| {
-            ridged[(i, i)] += first_ridge * 100.0_f64.powi(attempt) * (matrix[(i, i)].abs() + 1e-15 * largest)
-        });
-        Cholesky::new(ridged)
-    })
-}
-
-/// A tilt, with the objective t·x − Λ(t) and its gradient there.
+/// A tilt, with the objective and its gradient there.
 struct Point {
     tilt: Vec<f64>,
     value: f64,
     gradient: Vec<f64>,
 }
 
-/// The inverse Hessian: a factored matrix, corrected by the steps taken since it was made.
+/// H⁻¹: a factored Hessian, corrected by the steps taken since it was made.
 struct Curvature {
+    /// `None` stands for the identity.
     factor: Option<Cholesky>,
-    /// Each step, and the fall in the gradient along it.
-    history: VecDeque<(Vec<f64>, Vec<f64>)>,
+    corrections: InverseHessian,
+    /// Those steps.
+    age: usize,
 }
 
 impl Curvature {
-    fn solve_base(&self, vector: &[f64]) -> Vec<f64> {
+    fn at(cumulant: &dyn Cumulant, tilt: &[f64]) -> Self {
+        let factor = if tilt.is_empty() { None } else { ridged_cholesky(cumulant.hessian(tilt).as_ref(), FIRST_RIDGE) };
+        Self { factor, corrections: InverseHessian::new(MEMORY), age: 0 }
+    }
+
+    /// H⁻¹·`gradient`.
+    fn direction(&self, gradient: &[f64]) -> Vec<f64> {
+        self.corrections.apply(gradient, |vector| self.solve_uncorrected(vector))
+    }
+
+    /// A Hessian that is smaller than the vector is repeated along the diagonal.
+    fn solve_uncorrected(&self, vector: &[f64]) -> Vec<f64> {
         let Some(factor) = &self.factor else { return vector.to_vec() };
         let size = factor.lower().nrows();
-        let solved = factor.solve(MatRef::from_column_major_slice(vector, size, vector.len() / size));
-        (0..solved.ncols()).flat_map(|column| solved.col_as_slice(column)).copied().collect()
+        columns_of(factor.solve(MatRef::from_column_major_slice(vector, size, vector.len() / size)).as_ref())
     }
 
-    fn direction(&self, gradient: &[f64]) -> Vec<f64> {
-        let (mut rest, mut shares) = (gradient.to_vec(), Vec::new());
-        for (step, fall) in self.history.iter().rev() {
-            let share = dot(step, &rest) / dot(step, fall);
-            add_scaled(&mut rest, -share, fall);
-            shares.push(share);
+    fn record_step(&mut self, from: &Point, to: &Point) {
+        let step = moved(&to.tilt, -1.0, &from.tilt);
+        let slope = dot(&step, &from.gradient);
+        let secant = Secant::new(step, moved(&from.gradient, -1.0, &to.gradient));
+        if secant.curvature() > LEAST_CURVATURE * slope.abs() {
+            self.corrections.update(secant);
         }
-        let mut direction = self.solve_base(&rest);
-        if let Some((step, fall)) = self.history.back() {
-            let scale = dot(step, fall) / dot(fall, &self.solve_base(fall));
-            direction.iter_mut().for_each(|value| *value *= scale);
-        }
-        for ((step, fall), share) in self.history.iter().zip(shares.into_iter().rev()) {
-            let correction = share - dot(fall, &direction) / dot(step, fall);
-            add_scaled(&mut direction, correction, step);
-        }
-        direction
-    }
-
-    fn learn(&mut self, from: &Point, to: &Point) {
-        let (mut step, mut fall) = (to.tilt.clone(), from.gradient.clone());
-        add_scaled(&mut step, -1.0, &from.tilt);
-        add_scaled(&mut fall, -1.0, &to.gradient);
-        if dot(&step, &fall) > 1e-8 * dot(&step, &from.gradient).abs() {
-            if self.history.len() == MEMORY {
-                self.history.pop_front();
-            }
-            self.history.push_back((step, fall));
-        }
+        self.age += 1;
     }
 }
 
-/// The better point found along `direction`, and whether the edge of the domain was met on the way.
-fn line_search(at: &impl Fn(Vec<f64>) -> Option<Point>, from: &Point, direction: &[f64]) -> (Option<Point>, bool) {
-    let slope = dot(&from.gradient, direction);
-    let moved = |length: f64| {
-        let mut tilt = from.tilt.clone();
-        add_scaled(&mut tilt, length, direction);
-        at(tilt)
-    };
-    let (mut length, mut blocked) = (1.0, false);
-    while length > 1e-18 {
-        match moved(length) {
-            Some(mut point) if point.value - from.value >= 1e-4 * length * slope => {
-                // Still climbing as steeply as before: the Hessian overstates the curvature, so reach further.
-                while (1.0..1e6).contains(&length) && dot(&point.gradient, direction) > 0.8 * slope {
-                    length *= 3.0;
-                    let Some(further) = moved(length).filter(|further| further.value > point.value) else { break };
-                    point = further;
-                }
-                return (Some(point), blocked);
-            }
-            // Nothing above rounding is left to find.
-            Some(_) if length * slope < 1e-16 * from.value.abs() => break,
-            Some(_) => {}
-            None => blocked = true,
-        }
-        length *= 0.4;
+/// `from` + `length`·`direction`.
+fn moved(from: &[f64], length: f64, direction: &[f64]) -> Vec<f64> {
+    let mut sum = from.to_vec();
+    add_scaled(&mut sum, length, direction);
+    sum
+}
+
+/// What a line search found.
+struct LineSearch {
+    better: Option<Point>,
+    /// Whether a trial fell outside the domain.
+    met_edge: bool,
+}
+
+/// t·x − Λ(t).
+struct Objective<'a> {
+    cumulant: &'a dyn Cumulant,
+    /// x.
+    target: &'a [f64],
+}
+
+impl Objective<'_> {
+    fn at(&self, tilt: Vec<f64>) -> Option<Point> {
+        let (log_mgf, mean) = self.cumulant.evaluate(&tilt)?;
+        let gradient: Vec<f64> = self.target.iter().zip(mean).map(|(target, mean)| target - mean).collect();
+        let value = dot(&tilt, self.target) - log_mgf;
+        let is_finite = value.is_finite() && gradient.iter().all(|slope| slope.is_finite());
+        is_finite.then_some(Point { tilt, value, gradient })
     }
-    (None, blocked)
+
+    fn line_search(&self, from: &Point, direction: &[f64]) -> LineSearch {
+        let slope = dot(&from.gradient, direction);
+        let mut length = 1.0;
+        let mut met_edge = false;
+        while length > SHORTEST {
+            match self.at(moved(&from.tilt, length, direction)) {
+                Some(point) if point.value - from.value >= SUFFICIENT_RISE * length * slope => {
+                    let better = if length == 1.0 { self.extend(from, direction, point) } else { point };
+                    return LineSearch { better: Some(better), met_edge };
+                }
+                Some(_) if length * slope < ROUNDING * from.value.abs() => break,
+                Some(_) => {}
+                None => met_edge = true,
+            }
+            length *= BACKTRACK;
+        }
+        LineSearch { better: None, met_edge }
+    }
+
+    /// Goes beyond the whole step to `point` while the climb stays steep, as it does if H overstates the curvature.
+    fn extend(&self, from: &Point, direction: &[f64], mut point: Point) -> Point {
+        let first_slope = dot(&from.gradient, direction);
+        let mut length = 1.0;
+        while length < LONGEST && dot(&point.gradient, direction) > STILL_STEEP * first_slope {
+            length *= EXTENSION;
+            match self.at(moved(&from.tilt, length, direction)) {
+                Some(further) if further.value > point.value => point = further,
+                Some(_) | None => break,
+            }
+        }
+        point
+    }
 }
 
 /// sup_t t·`target` − Λ(t), climbing from `start` until a step would gain less than `tolerance`·(1 + value).
@@ -202,46 +232,47 @@ fn line_search(at: &impl Fn(Vec<f64>) -> Option<Point>, from: &Point, direction:
 /// assert!((rate.value - (3.0 * 3.0_f64.ln() - 2.0)).abs() < 1e-12);
 /// ```
 pub fn legendre(cumulant: &dyn Cumulant, target: &[f64], start: &[f64], tolerance: f64) -> Option<Transform> {
-    let at = |tilt: Vec<f64>| {
-        let (log_mgf, mean) = cumulant.evaluate(&tilt)?;
-        let gradient: Vec<f64> = target.iter().zip(mean).map(|(target, mean)| target - mean).collect();
-        let value = dot(&tilt, target) - log_mgf;
-        (value.is_finite() && gradient.iter().all(|slope| slope.is_finite())).then_some(Point { tilt, value, gradient })
-    };
-    let mut point = at(start.to_vec())?;
-    let mut curvature = Curvature { factor: None, history: VecDeque::new() };
-    let (mut stop, mut shortfall, mut age, mut blocks) = (Stop::StepLimit, f64::INFINITY, usize::MAX, 0);
-    for _ in 0..MOST_STEPS {
-        if age >= cumulant.steps_per_hessian() && !target.is_empty() {
-            let factor = ridged_cholesky(cumulant.hessian(&point.tilt).as_ref(), 1e-13);
-            (curvature, age) = (Curvature { factor, history: VecDeque::new() }, 0);
+    let objective = Objective { cumulant, target };
+    let mut point = objective.at(start.to_vec())?;
+    let mut kept_curvature: Option<Curvature> = None;
+    let mut shortfall = f64::INFINITY;
+    let mut steps_at_edge = 0;
+    let mut steps = 0..MOST_STEPS;
+    let stop = loop {
+        if steps.next().is_none() {
+            break Stop::StepLimit;
         }
+        let still_fresh = kept_curvature.take().filter(|curvature| curvature.age < cumulant.steps_per_hessian());
+        let mut curvature = still_fresh.unwrap_or_else(|| Curvature::at(cumulant, &point.tilt));
         let direction = curvature.direction(&point.gradient);
         shortfall = 0.5 * dot(&point.gradient, &direction);
         let scale = 1.0 + point.value.abs();
         if shortfall <= tolerance * scale {
-            stop = Stop::Converged;
-            break;
+            break Stop::Converged;
         }
-        let (next, blocked) = line_search(&at, &point, &direction);
-        let Some(next) = next else {
-            if age > 0 && !cumulant.is_sampled() {
-                age = usize::MAX;
+
+        let LineSearch { better, met_edge } = objective.line_search(&point, &direction);
+        let Some(better) = better else {
+            if curvature.age > 0 && !cumulant.is_sampled() {
+                // A new Hessian may give a better direction.
                 continue;
             }
-            stop = match () {
-                () if shortfall <= 1e-10 * scale => Stop::Converged,
-                () if blocked && cumulant.is_sampled() => Stop::OutOfSamples,
-                () => Stop::Stalled,
-            };
-            break;
+            if shortfall <= NEGLIGIBLE_SHORTFALL * scale {
+                break Stop::Converged;
+            }
+            break if met_edge && cumulant.is_sampled() { Stop::OutOfSamples } else { Stop::Stalled };
         };
-        curvature.learn(&point, &next);
-        (point, age, blocks) = (next, age + 1, if blocked { blocks + 1 } else { 0 });
-        if point.value > MOST_VALUE || (blocks >= 3 && cumulant.is_sampled()) {
-            stop = if point.value > MOST_VALUE { Stop::Diverged } else { Stop::OutOfSamples };
-            break;
+        curvature.record_step(&point, &better);
+        kept_curvature = Some(curvature);
+        point = better;
+
+        steps_at_edge = if met_edge { steps_at_edge + 1 } else { 0 };
+        if point.value > MOST_VALUE {
+            break Stop::Diverged;
         }
-    }
+        if steps_at_edge >= MOST_STEPS_AT_EDGE && cumulant.is_sampled() {
+            break Stop::OutOfSamples;
+        }
+    };
     Some(Transform { value: point.value, tilt: point.tilt, shortfall, stop })
 }

@@ -10,6 +10,7 @@ mod goal;
 mod law;
 mod layer;
 mod legendre;
+mod matrix;
 mod options;
 mod packed;
 mod path;

@@ -1,5 +1,10 @@
 //! Settings shared by every computation of the crate.
 
+use crate::RateError;
+
+const LEAST_EFFORT: f64 = 0.01;
+const MOST_EFFORT: f64 = 1000.0;
+
 /// Start from `default()` and change fields.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -21,19 +26,20 @@ impl Default for RateOptions {
 }
 
 impl RateOptions {
-    pub(crate) fn check_memory(&self, bytes: f64) -> Result<(), crate::RateError> {
+    pub(crate) fn check_memory(&self, bytes: f64) -> Result<(), RateError> {
         match self.memory_limit {
             Some(available) if bytes > available as f64 => {
-                Err(crate::RateError::OutOfMemory { needed: bytes as u64, available })
+                Err(RateError::OutOfMemory { needed: bytes as u64, available })
             }
             _ => Ok(()),
         }
     }
 
-    pub(crate) fn check(&self) -> Result<(), crate::RateError> {
-        if (0.01..=1000.0).contains(&self.effort) {
+    pub(crate) fn check(&self) -> Result<(), RateError> {
+        if (LEAST_EFFORT..=MOST_EFFORT).contains(&self.effort) {
             return Ok(());
         }
-        Err(crate::RateError::Invalid(format!("the effort is {}; use a number from 0.01 to 1000", self.effort)))
+        let effort = self.effort;
+        Err(RateError::Invalid(format!("the effort is {effort}; use a number from {LEAST_EFFORT} to {MOST_EFFORT}")))
     }
 }

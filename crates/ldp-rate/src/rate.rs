@@ -1,6 +1,15 @@
-//! The rates that can be asked for: of kernels, of outputs, and under the mean-field posterior.
+//! The rates that can be asked for. With I_k(Q₂ | Q₁) = sup_T tr(T Q₂) − ln E_{z ~ N(0, Q₁)} exp tr(T G(z)):
+//!
+//! | function | rate |
+//! | --- | --- |
+//! | [`layer_rate`] | I_k(Q₂ ∣ Q₁) |
+//! | [`joint_rate`] | Σ αₖ·Iₖ(Kₖ₊₁ ∣ Kₖ) |
+//! | [`last_kernel_rate`] | I(K), the least of that sum over the kernels before the last |
+//! | [`output_rate`] | inf I(K) + ½ Σ_c h_cᵀK⁺h_c |
+//! | [`learnt_kernels`] | min J, with J(K) = I(K) + ½ Σ_c y_cᵀ(K + V)⁻¹y_c |
+//! | [`posterior_rate`] | J(K) − min J |
 
-use cnn_arch::linalg::{self, Cholesky};
+use bnn_numerics::linalg::{self, Cholesky};
 use cnn_arch::{Architecture, Batch, Block, Inputs, Monitor};
 use faer::{Mat, MatRef};
 
@@ -8,6 +17,7 @@ use crate::chain::Chain;
 use crate::error::check_size;
 use crate::frame::{Frame, RANK_TOLERANCE};
 use crate::layer::{Layer, MOST_ROWS, check_network};
+use crate::matrix::with_ridge;
 use crate::reach::Span;
 use crate::readout::Readout;
 use crate::target::{self, Data};
@@ -17,6 +27,14 @@ use crate::{Rate, RateError, RateOptions};
 const MOST_TARGET_ROWS: usize = 96;
 /// A block on its own is taken to read this many channels: as good as infinitely many.
 const MANY_CHANNELS: usize = 1 << 20;
+/// How far a matrix may be from symmetric, and from semidefinite, as shares of its size.
+const ASYMMETRY: f64 = 1e-9;
+const INDEFINITENESS: f64 = 1e-8;
+/// Flipped in the seed for min J, so that its error is independent of that of J(K).
+const OTHER_SEED_BIT: u64 = 1 << 63;
+/// J(K) may fall below min J by this many standard errors, and this share of 1 + min J, before that is doubted.
+const MOST_ERRORS_BELOW: f64 = 4.0;
+const SOLVER_ERROR: f64 = 1e-7;
 
 fn check_symmetric(matrix: MatRef<f64>, rows: usize, name: &str) -> Result<Mat<f64>, RateError> {
     let invalid = |problem: String| Err(RateError::Invalid(format!("{name} {problem}")));
@@ -30,7 +48,7 @@ fn check_symmetric(matrix: MatRef<f64>, rows: usize, name: &str) -> Result<Mat<f
     if !matrix.is_all_finite() {
         return invalid("has an entry that is not finite".into());
     }
-    let slack = 1e-9 * matrix.norm_max();
+    let slack = ASYMMETRY * matrix.norm_max();
     let mut pairs = (0..rows).flat_map(|i| (0..i).map(move |j| (i, j)));
     match pairs.find(|&(i, j)| (matrix[(i, j)] - matrix[(j, i)]).abs() > slack) {
         Some((i, j)) => invalid(format!(
@@ -78,7 +96,7 @@ struct Step<'a> {
 impl Step<'_> {
     fn rate(self, target: MatRef<f64>, options: RateOptions, monitor: &dyn Monitor) -> Result<Rate, RateError> {
         let readout = Readout::new(self.block, self.frame.factor.nrows() / self.block.input_sites(), None);
-        let layers = vec![Layer::new(readout, self.frame, None, self.index, options)?];
+        let layers = vec![Layer::new(readout, self.frame, self.index, options)?];
         let mut chain = Chain { layers, channels: vec![self.channels], alphas: vec![1.0], options, monitor };
         target::kernel_rate(&mut chain, &self.range, target)
     }
@@ -102,7 +120,7 @@ pub fn layer_rate(
     let before = check_symmetric(before, inputs * block.input_sites(), "the kernel before")?;
     let after = check_target(block, inputs, after, "the target")?;
     let frame = Frame::of_kernel(before.as_ref(), RANK_TOLERANCE)?;
-    if (linalg::gram(frame.factor.as_ref()) - &before).norm_l2() > 1e-8 * before.norm_l2() {
+    if (linalg::gram(frame.factor.as_ref()) - &before).norm_l2() > INDEFINITENESS * before.norm_l2() {
         return Err(RateError::Invalid("the kernel before is not positive semidefinite".into()));
     }
     let range = Span::of_kernel(before.as_ref(), &frame)?;
@@ -130,10 +148,12 @@ pub fn joint_rate(
             stages.len() + 1
         )));
     }
-    let name = |index: usize| format!("the target for kernel {}", index + 2);
-    let check =
-        |index: usize| check_target(stages[index].block(), inputs.count(), targets[index].as_ref(), &name(index));
-    let mut total = Rate::zero((0..stages.len()).map(check).collect::<Result<_, _>>()?);
+    let mut kernels = Vec::new();
+    for (index, (stage, target)) in stages.iter().zip(targets).enumerate() {
+        let name = format!("the target for kernel {}", index + 2);
+        kernels.push(check_target(stage.block(), inputs.count(), target.as_ref(), &name)?);
+    }
+    let mut total = Rate::zero(kernels);
     let mut frame = Frame::of_features(Batch::<f64>::new(arch, inputs).features(), RANK_TOLERANCE)?;
     let mut range = first_range(arch, inputs)?;
     for (index, (stage, alpha)) in stages.iter().zip(arch.alphas()).enumerate() {
@@ -193,10 +213,13 @@ fn observed(arch: &Architecture, inputs: &Inputs, y: MatRef<f64>, noise_var: f64
     if !(noise_var > 0.0 && noise_var.is_finite()) {
         return Err(RateError::Invalid(format!("the noise variance is {noise_var}; it must be positive and finite")));
     }
-    let (sites, count) = (arch.output().sites(), inputs.count());
+    let sites = arch.output().sites();
+    let count = inputs.count();
     let observed = (y.nrows() / sites).clamp(1, count);
     check_columns(arch, sites * observed, y, "the targets")?;
-    let embedding = Mat::from_fn(sites * count, y.nrows(), |i, j| f64::from(i == j / observed * count + j % observed));
+    // Rows go site by site, and input by input within a site.
+    let kernel_row = |target_row: usize| target_row / observed * count + target_row % observed;
+    let embedding = Mat::from_fn(sites * count, y.nrows(), |i, j| f64::from(i == kernel_row(j)));
     Ok(Data { embedding, values: y.to_owned(), noise_var })
 }
 
@@ -218,16 +241,14 @@ pub fn posterior_rate(
         [last] => last_kernel_rate(arch, inputs, last.as_ref(), options, monitor)?,
         _ => joint_rate(arch, inputs, targets, options, monitor)?,
     };
-    // Its own seed, so that the two errors are independent.
-    let other_seed = RateOptions { seed: options.seed ^ 1 << 63, ..options };
+    let other_seed = RateOptions { seed: options.seed ^ OTHER_SEED_BIT, ..options };
     let data = observed(arch, inputs, y, noise_var)?;
     let least = data.checked_rate(&mut Chain::new(arch, inputs, None, other_seed, monitor)?)?;
-    let Some(mut system) = rate.kernels.last().cloned() else { return Ok(rate) };
-    (0..system.nrows()).for_each(|i| system[(i, i)] += noise_var);
-    let weights = Cholesky::new(system).ok_or(RateError::OutOfRange)?.solve(y);
+    let Some(kernel) = rate.kernels.last().cloned() else { return Ok(rate) };
+    let weights = Cholesky::new(with_ridge(kernel, noise_var)).ok_or(RateError::OutOfRange)?.solve(y);
     rate.value += 0.5 * linalg::inner(y, weights.as_ref());
     rate.absorb(-1.0, &least);
-    if rate.value < -4.0 * rate.std_error - 1e-7 * (1.0 + least.value) {
+    if rate.value < -MOST_ERRORS_BELOW * rate.std_error - SOLVER_ERROR * (1.0 + least.value) {
         rate.doubts.push("the target is cheaper than the least cost that was found; raise the effort".into());
     }
     rate.value = rate.value.max(0.0);

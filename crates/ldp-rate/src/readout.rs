@@ -2,8 +2,14 @@
 //!
 //! Maps are the rows of a matrix with a column for each cell. Padding that is not zero is one more, constant, cell.
 
-use cnn_arch::{Block, Op, Real, Tape, linalg};
+use bnn_numerics::{Real, linalg};
+use cnn_arch::{Block, Builtin, Op, Tape};
 use faer::{Mat, MatMut, MatRef};
+
+use crate::matrix::row_dots;
+
+/// The time to gather one row's feature at one tap, in multiply-adds.
+const GATHER_WORK: usize = 8;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Readout {
@@ -47,41 +53,44 @@ impl Readout {
         self.taps[0].len()
     }
 
+    /// b.
     pub fn bias(&self) -> f64 {
         self.block.bias_var()
     }
 
     /// Whether some activation is bounded above, so that G stops growing with the channel.
     pub fn is_bounded(&self) -> bool {
-        self.block.ops().iter().any(|op| matches!(op, Op::Activation(activation) if activation.range().1.is_finite()))
+        self.block.activations().any(|activation| activation.range().1.is_finite())
     }
 
     /// Whether a negative channel fades towards 0 as it grows, as under `gelu`. A ReLU's is 0 at any size.
     pub fn fades_when_negative(&self) -> bool {
         const FAR_BELOW: f64 = -40.0;
         const FADED: f64 = 1e-9;
-        let fades = |op: &Op| matches!(op, Op::Activation(activation) if activation.apply(FAR_BELOW).abs() < FADED);
-        !self.block.is_homogeneous() && self.block.ops().iter().any(fades)
+        let fades = self.block.activations().any(|activation| activation.apply(FAR_BELOW).abs() < FADED);
+        fades && !self.block.is_homogeneous()
     }
 
     /// Whether an activation has zeros all along the line.
     pub fn is_periodic(&self) -> bool {
         let mut builtins = self.block.activations().filter_map(|activation| activation.builtin());
-        builtins.any(|builtin| matches!(builtin, cnn_arch::Builtin::Sin | cnn_arch::Builtin::Cos))
+        builtins.any(|builtin| matches!(builtin, Builtin::Sin | Builtin::Cos))
     }
 
+    /// Whether forming B is less work than applying T at each tap.
     fn works_on_cells(&self) -> bool {
         self.cells * self.cells <= 2 * self.taps.len() * self.rows() * self.rows()
     }
 
     /// Multiply-adds to apply a tilt to one map.
     pub fn work(&self) -> usize {
-        (self.cells * self.cells).min(self.taps.len() * self.rows() * (self.rows() + 8))
+        (self.cells * self.cells).min(self.taps.len() * self.rows() * (self.rows() + GATHER_WORK))
     }
 
     /// The maps of the channels `normals · factorᵀ`.
     pub fn maps(&self, normals: MatRef<f64>, factor: MatRef<f64>, tape: &mut Tape<f64>) -> Mat<f64> {
-        let (count, size) = (normals.nrows(), factor.nrows());
+        let count = normals.nrows();
+        let size = factor.nrows();
         let channels = MatMut::from_column_major_slice_mut(tape.input_mut(count * size), count, size);
         f64::matmul(channels, false, normals, factor.transpose(), 1.0);
         self.activate(count, tape)
@@ -108,15 +117,10 @@ impl Readout {
         let mut gradient: Vec<f64> =
             (0..tape.output().len() / count).flat_map(|cell| acted.col_as_slice(cell)).copied().collect();
         self.block.activate_backward(tape, self.inputs * count, &mut gradient, 0.0);
-        let mut out = Mat::zeros(count, factor.ncols());
-        f64::matmul(
-            out.as_mut(),
-            false,
-            MatRef::from_column_major_slice(&gradient, count, factor.nrows()),
-            factor,
-            2.0,
-        );
-        out
+        let in_channels = MatRef::from_column_major_slice(&gradient, count, factor.nrows());
+        let mut in_normals = Mat::zeros(count, factor.ncols());
+        f64::matmul(in_normals.as_mut(), false, in_channels, factor, 2.0);
+        in_normals
     }
 
     /// The rows of G that a tap fills, each with its cell.
@@ -129,8 +133,7 @@ impl Readout {
         let mut field = vec![0.0; self.cells];
         (0..self.taps.len()).flat_map(|tap| self.reads(tap)).for_each(|(row, cell)| field[cell] += weights[row]);
         field.truncate(self.block.patches().input_sites() * self.inputs);
-        for op in self.block.ops().iter().rev() {
-            let (Op::AvgPool(patches) | Op::MaxPool(patches)) = op else { continue };
+        for patches in self.block.ops().iter().rev().filter_map(Op::pooling) {
             let mut before = vec![0.0; patches.input_sites() * self.inputs];
             for (cell, weight) in field.iter().enumerate() {
                 let input = cell % self.inputs;
@@ -148,6 +151,7 @@ impl Readout {
         features
     }
 
+    /// B = (w/M) Σₘ Rₘᵀ T Rₘ, or what stands for it.
     pub fn action(&self, tilt: MatRef<f64>) -> Action {
         if !self.works_on_cells() {
             return Action::Taps(tilt * self.scale);
@@ -171,11 +175,8 @@ impl Readout {
                 for tap in 0..self.taps.len() {
                     f64::matmul(product.as_mut(), false, self.tap_features(maps, tap).as_ref(), tilt.as_ref(), 1.0);
                     for (row, cell) in self.reads(tap) {
-                        acted
-                            .col_as_slice_mut(cell)
-                            .iter_mut()
-                            .zip(product.col_as_slice(row))
-                            .for_each(|(sum, x)| *sum += x);
+                        let sums = acted.col_as_slice_mut(cell);
+                        sums.iter_mut().zip(product.col_as_slice(row)).for_each(|(sum, term)| *sum += term);
                     }
                 }
             }
@@ -194,6 +195,7 @@ impl Readout {
         Mat::zeros(size, size)
     }
 
+    /// Adds the outer products of these maps, or of their features, to the lower triangle of `sum`.
     pub fn add_maps(&self, sum: &mut Mat<f64>, maps: MatRef<f64>) {
         if self.works_on_cells() {
             return f64::matmul_lower(sum.as_mut(), true, maps.transpose(), maps, 1.0);
@@ -225,27 +227,4 @@ impl Readout {
         self.add_maps(&mut sum, maps);
         self.finish_sum(sum)
     }
-}
-
-/// The dot product of each row of one matrix with the same row of another.
-pub(crate) fn row_dots(left: &Mat<f64>, right: &Mat<f64>) -> Vec<f64> {
-    let mut dots = vec![0.0; left.nrows()];
-    for column in 0..left.ncols() {
-        let pairs = left.col_as_slice(column).iter().zip(right.col_as_slice(column));
-        dots.iter_mut().zip(pairs).for_each(|(dot, (a, b))| *dot += a * b);
-    }
-    dots
-}
-
-pub(crate) fn scaled_rows(matrix: &Mat<f64>, scales: &[f64]) -> Mat<f64> {
-    let mut scaled = matrix.clone();
-    for column in 0..scaled.ncols() {
-        scaled.col_as_slice_mut(column).iter_mut().zip(scales).for_each(|(value, scale)| *value *= scale);
-    }
-    scaled
-}
-
-/// `matrix` + `constant`·11ᵀ.
-pub(crate) fn shifted(matrix: MatRef<f64>, constant: f64) -> Mat<f64> {
-    Mat::from_fn(matrix.nrows(), matrix.ncols(), |i, j| matrix[(i, j)] + constant)
 }

@@ -40,7 +40,7 @@ pub struct Rate {
     pub method: Method,
     /// Why the solver stopped.
     pub stop: Stop,
-    /// What each hidden layer pays, αₖ·Iₖ. Empty if there is no path.
+    /// Each hidden layer's term αₖ·Iₖ of the rate. Empty if there is no path.
     pub layer_rates: Vec<f64>,
     /// The path: kernels 2 to L + 1. Empty if there is none, as when the rate is infinite.
     pub kernels: Vec<Mat<f64>>,
@@ -94,9 +94,9 @@ impl Rate {
         self.doubts.extend_from_slice(&other.doubts);
     }
 
-    /// The hidden layer that pays the most, counted from 0. `None` if none pays.
+    /// The hidden layer that contributes most to the rate, counted from 0. `None` if none contributes.
     pub fn dearest_layer(&self) -> Option<usize> {
-        let paying = (0..self.layer_rates.len()).filter(|&layer| self.layer_rates[layer] > 0.0);
-        paying.max_by(|&a, &b| self.layer_rates[a].total_cmp(&self.layer_rates[b]))
+        let contributing = (0..self.layer_rates.len()).filter(|&layer| self.layer_rates[layer] > 0.0);
+        contributing.max_by(|&a, &b| self.layer_rates[a].total_cmp(&self.layer_rates[b]))
     }
 }

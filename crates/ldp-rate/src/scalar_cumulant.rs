@@ -1,5 +1,9 @@
-//! The cumulant of one linear statistic tr(A·G) of a channel.
+//! The cumulant Λ(θ) = ln E exp(θ·X) of one linear statistic X = tr(A·G) of a channel, and the θ that solve
+//!
+//! Λ′(θ) = mean, or θ·Λ′(θ) − Λ(θ) = relative entropy.
 
+use bnn_numerics::linalg::dot;
+use bnn_numerics::{effective_size_of_normalised, softmax};
 use cnn_arch::Block;
 use faer::{Mat, MatRef};
 
@@ -8,12 +12,37 @@ use crate::layer::Layer;
 use crate::readout::Readout;
 use crate::{Cumulant, RateError, RateOptions, Stop, legendre};
 
-/// The fewest effective samples that are believed.
+/// The fewest effective samples that are believed. An empirical threshold, whose effect `cargo xtask audit` checks.
 pub(crate) const FEWEST_EFFECTIVE: f64 = 200.0;
+
+/// The tolerances of the search for a mean, for a closed form and for samples, and of that for a relative entropy.
+const EXACT_MEAN_TOLERANCE: f64 = 1e-15;
+const SAMPLED_MEAN_TOLERANCE: f64 = 1e-9;
+const EXACT_ENTROPY_TOLERANCE: f64 = 1e-12;
+const SAMPLED_ENTROPY_TOLERANCE: f64 = 1e-5;
+const MOST_NEWTON_STEPS: usize = 100;
+/// One of those steps multiplies θ by at most this.
+const MOST_STEP_GROWTH: f64 = 8.0;
 /// A tilt is not made more than this many times its Gaussian guess. That shrinks a kernel by about as much.
 const MOST_TILT_GROWTH: f64 = 1e15;
-/// A cost is θ·mean − Λ(θ), which is lost in rounding if θ·mean is much above this.
+/// θ·Λ′(θ) − Λ(θ) is lost in rounding if θ·Λ′(θ) is much above this.
 const LARGEST_EXPONENT: f64 = 1e9;
+/// So is a relative entropy below this, for which the Gaussian guess is as good as exact.
+const SMALLEST_ENTROPY: f64 = 1e-12;
+
+/// A tilt is within the samples' reach if this share of them is effective, or else this share of the most that are
+/// under any smaller tilt.
+const EFFECTIVE_SHARE: f64 = 0.05;
+const SHARE_OF_BEST: f64 = 0.3;
+/// A tilt beyond that reach is multiplied by this, up to so many times.
+const RETREAT: f64 = 0.85;
+const MOST_RETREATS: usize = 80;
+/// With fewer effective samples than this it is far beyond, and is multiplied by the second number.
+const DEGENERATE: f64 = 3.0;
+const FAR_RETREAT: f64 = 0.1;
+/// Near the end of the domain the last few percent of the tilt make all the difference, so the last retreat is
+/// bisected.
+const BISECTIONS: usize = 8;
 
 /// Λ(θ) = ln E exp θ·tr(A·(G(z) − b·11ᵀ)) for z ~ N(0, K).
 ///
@@ -32,7 +61,8 @@ pub(crate) enum Form {
 
 /// The statistic's law under one tilt.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Moments {
+pub(crate) struct TiltedMoments {
+    /// Λ(θ), Λ′(θ) and Λ″(θ).
     pub log_mgf: f64,
     pub mean: f64,
     pub variance: f64,
@@ -40,17 +70,53 @@ pub(crate) struct Moments {
     pub effective: f64,
 }
 
-/// Turns log weights into weights that sum to 1, and gives the log of the old sum.
-pub(crate) fn normalise(log_weights: &mut [f64]) -> f64 {
-    let top = log_weights.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-    log_weights.iter_mut().for_each(|weight| *weight = (*weight - top).exp());
-    let total: f64 = log_weights.iter().sum();
-    log_weights.iter_mut().for_each(|weight| *weight /= total);
-    top + total.ln()
+impl TiltedMoments {
+    /// Of a mixture whose parts have these unnormalised log weights, means and variances.
+    fn of_mixture(mut weights: Vec<f64>, means: &[f64], variances: &[f64]) -> Self {
+        let log_mgf = softmax(&mut weights);
+        let mean = dot(&weights, means);
+        let between: f64 = weights.iter().zip(means).map(|(weight, value)| weight * (value - mean).powi(2)).sum();
+        let within = dot(&weights, variances);
+        Self { log_mgf, mean, variance: between + within, effective: effective_size_of_normalised(&weights) }
+    }
+
+    /// Each sample is a part with no variance.
+    fn of_samples(values: &[f64], log_weights: &[f64], tilt: f64) -> Self {
+        let tilted = log_weights.iter().zip(values).map(|(log_weight, value)| log_weight + tilt * value).collect();
+        Self::of_mixture(tilted, values, &[])
+    }
+
+    /// The term λξ² has the cumulant −½ ln(1 − 2θλ), the mean m = λ / (1 − 2θλ), and the variance 2m².
+    fn of_spectra(spectra: &[Vec<f64>], tilt: f64) -> Option<Self> {
+        if spectra.iter().flatten().any(|value| 2.0 * tilt * value >= 1.0) {
+            return None;
+        }
+        let mut log_weights = Vec::new();
+        let mut means = Vec::new();
+        let mut variances = Vec::new();
+        for spectrum in spectra {
+            let log_mgf: f64 = spectrum.iter().map(|value| -0.5 * (-2.0 * tilt * value).ln_1p()).sum();
+            let term_means = spectrum.iter().map(|value| value / (1.0 - 2.0 * tilt * value));
+            log_weights.push(log_mgf - (spectra.len() as f64).ln());
+            means.push(term_means.clone().sum());
+            variances.push(term_means.map(|mean| 2.0 * mean.powi(2)).sum());
+        }
+        Some(Self { effective: f64::INFINITY, ..Self::of_mixture(log_weights, &means, &variances) })
+    }
 }
 
-pub(crate) fn effective_count(weights: &[f64]) -> f64 {
-    legendre::dot(weights, weights).recip()
+/// A θ that a solver found.
+#[derive(Clone, Copy)]
+pub(crate) struct ScalarTilt {
+    pub strength: f64,
+    pub stop: Stop,
+}
+
+/// A θ that was tried, and the effective number of samples under it.
+#[derive(Clone, Copy)]
+struct Trial {
+    strength: f64,
+    effective: f64,
 }
 
 impl ScalarCumulant {
@@ -66,130 +132,136 @@ impl ScalarCumulant {
     ) -> Result<Self, RateError> {
         options.check()?;
         let inputs = (kernel.nrows() / block.input_sites()).max(1);
-        let (before, after) = (inputs * block.input_sites(), inputs * block.output_sites());
+        let before = inputs * block.input_sites();
+        let after = inputs * block.output_sites();
         if kernel.shape() != (before, before) || weights.shape() != (after, after) || !weights.is_all_finite() {
             let problem =
                 format!("this block needs a {before} x {before} kernel, and {after} x {after} finite weights");
             return Err(RateError::Invalid(problem));
         }
         let frame = Frame::of_kernel(kernel, RANK_TOLERANCE)?;
-        let mut layer = Layer::new(Readout::new(block, inputs, None), frame, None, 0, options)?;
+        let mut layer = Layer::new(Readout::new(block, inputs, None), frame, 0, options)?;
         layer.law_mut().along(((weights + weights.transpose()) * 0.5).as_ref()).ok_or(RateError::OutOfRange)
     }
 
-    pub(crate) fn moments(&self, tilt: f64) -> Option<Moments> {
-        // Both forms are mixtures, of parts that each have a weight, a mean and a variance.
-        let (mut weights, means, variances, sampled): (Vec<f64>, &[f64], Vec<f64>, bool);
-        let part_means: Vec<f64>;
-        match &self.0 {
-            Form::Samples { values, log_weights } => {
-                weights = log_weights.iter().zip(values).map(|(log_weight, value)| log_weight + tilt * value).collect();
-                (means, variances, sampled) = (values, Vec::new(), true);
-            }
-            Form::Spectra(spectra) => {
-                if spectra.iter().flatten().any(|value| 2.0 * tilt * value >= 1.0) {
-                    return None;
-                }
-                let sums = |term: &dyn Fn(f64) -> f64| -> Vec<f64> {
-                    spectra.iter().map(|spectrum| spectrum.iter().map(|&value| term(value)).sum()).collect()
-                };
-                weights = sums(&|value| -0.5 * (-2.0 * tilt * value).ln_1p());
-                weights.iter_mut().for_each(|weight| *weight -= (spectra.len() as f64).ln());
-                part_means = sums(&|value| value / (1.0 - 2.0 * tilt * value));
-                (means, variances, sampled) =
-                    (&part_means, sums(&|value| 2.0 * (value / (1.0 - 2.0 * tilt * value)).powi(2)), false);
-            }
-        }
-        let log_mgf = normalise(&mut weights);
-        let mean = legendre::dot(&weights, means);
-        let between: f64 = weights.iter().zip(means).map(|(weight, value)| weight * (value - mean).powi(2)).sum();
-        let effective = if sampled { effective_count(&weights) } else { f64::INFINITY };
-        let variance = between + legendre::dot(&weights, &variances);
-        (log_mgf + variance).is_finite().then_some(Moments { log_mgf, mean, variance, effective })
+    /// `None` where Λ is infinite.
+    pub(crate) fn moments(&self, tilt: f64) -> Option<TiltedMoments> {
+        let moments = match &self.0 {
+            Form::Samples { values, log_weights } => TiltedMoments::of_samples(values, log_weights, tilt),
+            Form::Spectra(spectra) => TiltedMoments::of_spectra(spectra, tilt)?,
+        };
+        (moments.log_mgf + moments.variance).is_finite().then_some(moments)
     }
 
     /// The tilt under which the statistic has this mean.
-    pub(crate) fn tilt_for_mean(&self, mean: f64) -> (f64, Stop) {
-        let tolerance = if self.is_exact() { 1e-15 } else { 1e-9 };
+    pub(crate) fn tilt_for_mean(&self, mean: f64) -> ScalarTilt {
+        let tolerance = if self.is_exact() { EXACT_MEAN_TOLERANCE } else { SAMPLED_MEAN_TOLERANCE };
         // Beyond the extreme samples their cumulant is a straight line, along which a solver would run for ever.
         let reachable = match &self.0 {
             Form::Samples { values, .. } => {
-                let extreme = |pick: fn(f64, f64) -> f64| values.iter().copied().reduce(pick).unwrap_or(mean);
-                mean.clamp(extreme(f64::min), extreme(f64::max))
+                let least = values.iter().copied().reduce(f64::min).unwrap_or(mean);
+                let largest = values.iter().copied().reduce(f64::max).unwrap_or(mean);
+                mean.clamp(least, largest)
             }
             Form::Spectra(_) => mean,
         };
-        let Some(found) = legendre(self, &[reachable], &[0.0], tolerance) else { return (0.0, Stop::Stalled) };
-        self.within_reach((found.tilt[0], if reachable == mean { found.stop } else { Stop::OutOfSamples }))
+        let Some(found) = legendre(self, &[reachable], &[0.0], tolerance) else {
+            return ScalarTilt { strength: 0.0, stop: Stop::Stalled };
+        };
+        let stop = if reachable == mean { found.stop } else { Stop::OutOfSamples };
+        self.within_reach(ScalarTilt { strength: found.tilt[0], stop })
     }
 
-    /// The tilt, not below 0, whose law has this relative entropy to the prior; or as much of it as there is to spend.
-    pub(crate) fn tilt_for_cost(&self, cost: f64) -> (f64, Stop) {
-        let (mean, variance) = self.moments(0.0).map_or((0.0, 0.0), |prior| (prior.mean, prior.variance));
-        if cost <= 0.0 || variance.sqrt() * LARGEST_EXPONENT <= mean.abs() {
-            return (0.0, Stop::Converged);
+    /// The tilt, not below 0, whose law has this relative entropy to the prior, or as much of it as any tilt has.
+    pub(crate) fn tilt_for_entropy(&self, entropy: f64) -> ScalarTilt {
+        let untilted = ScalarTilt { strength: 0.0, stop: Stop::Converged };
+        let Some(prior) = self.moments(0.0) else { return untilted };
+        let deviation = prior.variance.sqrt();
+        if entropy <= 0.0 || deviation * LARGEST_EXPONENT <= prior.mean.abs() {
+            return untilted;
         }
-        // Newton's method on √(2·cost), which is nearly linear in the tilt, kept inside a bracket.
-        let wanted = (2.0 * cost).sqrt();
-        let (mut low, mut high, mut tilt) = (0.0, f64::INFINITY, wanted / variance.sqrt());
+        self.within_reach(ScalarTilt { strength: self.solve_for_entropy(entropy, deviation), stop: Stop::Converged })
+    }
+
+    /// Newton's method on w(θ) = √(2·entropy), kept inside a bracket. For a Gaussian, w = θ·`prior_deviation`, and in
+    /// general w′ = θ·Λ″/w.
+    fn solve_for_entropy(&self, entropy: f64, prior_deviation: f64) -> f64 {
+        let tolerance = if self.is_exact() { EXACT_ENTROPY_TOLERANCE } else { SAMPLED_ENTROPY_TOLERANCE };
+        let target = (2.0 * entropy).sqrt();
+        let mut tilt = target / prior_deviation;
         let furthest = MOST_TILT_GROWTH * tilt;
-        let tolerance = if self.is_exact() { 1e-12 } else { 1e-5 };
-        for _ in 0..100 {
-            let mut next = f64::NAN;
-            match self.moments(tilt) {
-                Some(moments) => {
-                    let reached = (2.0 * (tilt * moments.mean - moments.log_mgf)).max(0.0).sqrt();
-                    // Below 1e-12 the cost is lost in rounding, and the Gaussian guess is as good as exact.
-                    let is_furthest = tilt > furthest || (tilt * moments.mean).abs() > LARGEST_EXPONENT;
-                    if (reached - wanted).abs() <= tolerance * wanted || is_furthest || cost < 1e-12 {
-                        low = tilt;
-                        break;
-                    }
-                    *if reached < wanted { &mut low } else { &mut high } = tilt;
-                    next = (tilt + (wanted - reached) * reached / (tilt * moments.variance)).min(8.0 * tilt);
+        let mut low = 0.0;
+        let mut high = f64::INFINITY;
+        for _ in 0..MOST_NEWTON_STEPS {
+            let longest = MOST_STEP_GROWTH * tilt;
+            let mut newton = None;
+            if let Some(moments) = self.moments(tilt) {
+                let reached = (2.0 * (tilt * moments.mean - moments.log_mgf)).max(0.0).sqrt();
+                let is_furthest = tilt > furthest || (tilt * moments.mean).abs() > LARGEST_EXPONENT;
+                if (reached - target).abs() <= tolerance * target || is_furthest || entropy < SMALLEST_ENTROPY {
+                    return tilt;
                 }
-                None => high = tilt,
+                if reached < target {
+                    low = tilt;
+                } else {
+                    high = tilt;
+                }
+                newton = Some((tilt + (target - reached) * reached / (tilt * moments.variance)).min(longest));
+            } else {
+                high = tilt;
             }
             if high - low <= tolerance * low {
                 break;
             }
-            tilt = if low < next && next < high { next } else { (0.5 * (low + high)).min(8.0 * tilt) };
+            let bisection = (0.5 * (low + high)).min(longest);
+            tilt = newton.filter(|&next| low < next && next < high).unwrap_or(bisection);
         }
-        self.within_reach((low, Stop::Converged))
+        low
     }
 
     fn is_exact(&self) -> bool {
         matches!(self.0, Form::Spectra(_))
     }
 
-    /// Pulls a tilt back to the furthest one that the samples can speak for.
-    pub(crate) fn within_reach(&self, (tilt, stop): (f64, Stop)) -> (f64, Stop) {
-        let Form::Samples { values, .. } = &self.0 else { return (tilt, stop) };
-        let effective = |tilt: f64| self.moments(tilt).map_or(0.0, |moments| moments.effective);
-        let floor = FEWEST_EFFECTIVE.max(0.05 * values.len() as f64);
-        if effective(tilt) >= floor {
-            return (tilt, stop);
+    /// Pulls a tilt back to the furthest one that leaves enough effective samples.
+    pub(crate) fn within_reach(&self, tilt: ScalarTilt) -> ScalarTilt {
+        let Form::Samples { values, .. } = &self.0 else { return tilt };
+        let wanted = FEWEST_EFFECTIVE.max(EFFECTIVE_SHARE * values.len() as f64);
+        let mut latest = self.trial(tilt.strength);
+        if latest.effective >= wanted {
+            return tilt;
         }
-        let mut tried = vec![(tilt, effective(tilt))];
-        while let Some(&(last, count)) = tried.last().filter(|&&(_, count)| count < floor && tried.len() < 80) {
-            let next = last * if count < 3.0 { 0.1 } else { 0.85 };
-            tried.push((next, effective(next)));
+        let mut trials = vec![latest];
+        while latest.effective < wanted && trials.len() < MOST_RETREATS {
+            latest = self.trial(latest.strength * if latest.effective < DEGENERATE { FAR_RETREAT } else { RETREAT });
+            trials.push(latest);
         }
         // Where no tilt has a good sample, settle for the furthest that is nearly as good as any.
-        let floor = floor.min(0.3 * tried.iter().fold(0.0, |best, &(_, count)| count.max(best))).max(FEWEST_EFFECTIVE);
-        match tried.iter().position(|&(_, count)| count >= floor) {
-            Some(0) => (tilt, stop),
-            Some(index) => {
-                // Near the end of the domain, the last few percent of the tilt make all the difference.
-                let (mut good, mut bad) = (tried[index].0, tried[index - 1].0);
-                for _ in 0..8 {
-                    let middle = 0.5 * (good + bad);
-                    *if effective(middle) >= floor { &mut good } else { &mut bad } = middle;
-                }
-                (good, Stop::OutOfSamples)
+        let best = trials.iter().map(|trial| trial.effective).fold(0.0, f64::max);
+        let needed = wanted.min(SHARE_OF_BEST * best).max(FEWEST_EFFECTIVE);
+        let strength = match trials.iter().position(|trial| trial.effective >= needed) {
+            Some(0) => return tilt,
+            Some(index) => self.edge_of_reach(trials[index].strength, trials[index - 1].strength, needed),
+            None => 0.0,
+        };
+        ScalarTilt { strength, stop: Stop::OutOfSamples }
+    }
+
+    /// Bisects between a tilt `within` reach, which has the `needed` effective samples, and one `beyond`.
+    fn edge_of_reach(&self, mut within: f64, mut beyond: f64, needed: f64) -> f64 {
+        for _ in 0..BISECTIONS {
+            let middle = 0.5 * (within + beyond);
+            if self.trial(middle).effective >= needed {
+                within = middle;
+            } else {
+                beyond = middle;
             }
-            None => (0.0, Stop::OutOfSamples),
         }
+        within
+    }
+
+    fn trial(&self, strength: f64) -> Trial {
+        Trial { strength, effective: self.moments(strength).map_or(0.0, |moments| moments.effective) }
     }
 }
 

@@ -1,7 +1,12 @@
-//! Numbers read off the last kernel, and events about them.
+//! Statistics s(K) of the last kernel, with their gradients ∂s/∂K, and the events {s(K) ≥ t} and {s(K) ≤ t}.
 
-use cnn_arch::linalg;
+use bnn_numerics::linalg;
 use faer::{Mat, MatRef};
+
+use crate::matrix::eigenvalues;
+
+/// A correlation this near to ±1 is that of parallel rows, and differs from it by rounding alone.
+const PARALLEL: f64 = 8.0 * f64::EPSILON;
 
 /// A smooth function of the last kernel.
 pub trait Statistic: Send + Sync {
@@ -53,7 +58,7 @@ impl BuiltinStatistic {
             Self::Entry(i, j) if i == j => Some((vec![i], Self::Trace)),
             Self::Entry(i, j) => Some((vec![i, j], Self::Entry(0, 1))),
             Self::Correlation(i, j) => Some((vec![i, j], Self::Correlation(0, 1))),
-            _ => None,
+            Self::Trace | Self::TopEigenvalue | Self::Linear(_) => None,
         }
     }
 }
@@ -64,20 +69,25 @@ pub(crate) fn eigen_projectors(kernel: MatRef<f64>, count: usize) -> Vec<Mat<f64
     (0..values.len()).rev().take(count).map(|column| linalg::gram(vectors.subcols(column, 1))).collect()
 }
 
+/// Kᵢⱼ / √(Kᵢᵢ·Kⱼⱼ).
+fn correlation(kernel: MatRef<f64>, i: usize, j: usize) -> f64 {
+    let norm = kernel[(i, i)].sqrt() * kernel[(j, j)].sqrt();
+    if norm == 0.0 {
+        0.0
+    } else if kernel[(i, j)].abs() > (1.0 - PARALLEL) * norm {
+        kernel[(i, j)].signum()
+    } else {
+        kernel[(i, j)] / norm
+    }
+}
+
 impl Statistic for BuiltinStatistic {
     fn value(&self, kernel: MatRef<f64>) -> f64 {
         match *self {
             Self::Entry(i, j) => kernel[(i, j)],
             Self::Trace => linalg::trace(kernel),
-            Self::Correlation(i, j) => match kernel[(i, i)].sqrt() * kernel[(j, j)].sqrt() {
-                0.0 => 0.0,
-                // Parallel rows give exactly ±1 despite rounding.
-                norm if kernel[(i, j)].abs() > (1.0 - 8.0 * f64::EPSILON) * norm => kernel[(i, j)].signum(),
-                norm => kernel[(i, j)] / norm,
-            },
-            Self::TopEigenvalue => {
-                linalg::symmetric_eigen(kernel).and_then(|mut eigen| eigen.0.pop()).unwrap_or(f64::NAN)
-            }
+            Self::Correlation(i, j) => correlation(kernel, i, j),
+            Self::TopEigenvalue => eigenvalues(kernel).and_then(|mut values| values.pop()).unwrap_or(f64::NAN),
             Self::Linear(ref weights) => linalg::inner(weights.as_ref(), kernel),
         }
     }
@@ -156,15 +166,29 @@ pub struct Event<'a> {
 
 impl<'a> Event<'a> {
     /// A value that misses the threshold by this share of it is taken to be on it.
-    pub(crate) const SLACK: f64 = 1e-14;
+    const SLACK: f64 = 1e-14;
 
     /// The event that `statistic` is on this side of `threshold`.
     pub fn new(statistic: &'a dyn Statistic, side: Side, threshold: f64) -> Self {
         Self { statistic, side, threshold }
     }
 
-    /// Allows for the rounding of a value that sits on the threshold with positive probability.
-    pub(crate) fn includes(&self, value: f64) -> bool {
-        self.side.sign() * (value - self.threshold) >= -Self::SLACK * self.threshold.abs()
+    /// How far a value that sits on the threshold with positive probability may be rounded off it.
+    pub(crate) fn slack(&self) -> f64 {
+        Self::SLACK * self.threshold.abs()
+    }
+
+    /// s(K).
+    pub(crate) fn value_of(&self, kernel: &Mat<f64>) -> f64 {
+        self.statistic.value(kernel.as_ref())
+    }
+
+    pub(crate) fn holds_for(&self, kernel: &Mat<f64>) -> bool {
+        self.side.sign() * (self.value_of(kernel) - self.threshold) >= -self.slack()
+    }
+
+    /// Whether it says that no eigenvalue is above the threshold.
+    pub(crate) fn caps_eigenvalues(&self) -> bool {
+        self.side == Side::Below && matches!(self.statistic.builtin(), Some(BuiltinStatistic::TopEigenvalue))
     }
 }

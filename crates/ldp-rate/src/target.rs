@@ -1,23 +1,24 @@
 //! The rate of one last kernel, and of data that the last kernel must explain.
 //!
 //! No simulated network hits a given kernel. But the last layer's tilt is normal to a half-space that touches the
-//! optimum, and that is an event which can be counted. These rates are checked through it.
+//! optimum K*, {K : tr(T·K) ≥ tr(T·K*)}, and that is an event which can be counted. These rates are checked through it.
 
-use cnn_arch::linalg;
+use bnn_numerics::linalg;
 use faer::{Mat, MatRef};
 
 use crate::chain::{Chain, Solution};
 use crate::frame::{Frame, RANK_TOLERANCE};
 use crate::goal::{Factored, MatchKernel};
+use crate::matrix::shifted;
 use crate::path::Hints;
 use crate::reach::{OpenTarget, Span, TOLERANCE, Verdict, may_be_flat, output_verdict, target_verdict};
-use crate::readout::shifted;
 use crate::tail::Problem;
-use crate::{BuiltinStatistic, Event, Rate, RateError, Side};
+use crate::{BuiltinStatistic, Check, Event, Rate, RateError, Side};
 
 /// A target this near the limit, as a share of the entries' size, is the limit.
 const AT_LIMIT: f64 = 1e-11;
-/// Where the layers pay less than this share of a rate, the kernel stays at its limit, and there is no path to check.
+/// Where the layers contribute less than this share of a rate, the kernel stays at its limit, and there is no path to
+/// check.
 const NEGLIGIBLE_SHARE: f64 = 1e-7;
 
 fn unresolved(what: &str) -> String {
@@ -27,25 +28,37 @@ fn unresolved(what: &str) -> String {
     )
 }
 
-/// The half-space {tr(A·K) ≥ level} that touches the end of the cheapest path, and the paths priced as ways to it.
-fn tangent(chain: &Chain, solution: &Solution) -> Option<(Mat<f64>, f64, Solution)> {
-    let tilt = &solution.paths.first()?.tilts.last()?.tilt;
-    let end = solution.rate.kernels.last()?;
-    // The data's own term is no part of the prior's rate.
-    let prior_rate: f64 = solution.rate.layer_rates.iter().sum();
-    if prior_rate <= NEGLIGIBLE_SHARE * solution.rate.value {
-        return None;
+/// The half-space {tr(A·K) ≥ level} that touches the end of the cheapest path.
+struct Tangent {
+    /// A.
+    normal: Mat<f64>,
+    level: f64,
+    /// The same paths, as ways to the half-space.
+    solution: Solution,
+}
+
+impl Tangent {
+    /// `None` if there is no path to check.
+    fn of(chain: &Chain, solution: &Solution) -> Option<Self> {
+        let tilt = &solution.paths.first()?.tilts.last()?.tilt;
+        let end = solution.rate.kernels.last()?;
+        // The data's own term is no part of the prior's rate.
+        let prior_rate: f64 = solution.rate.layer_rates.iter().sum();
+        if prior_rate <= NEGLIGIBLE_SHARE * solution.rate.value {
+            return None;
+        }
+        // The last layer's rate may be 0, and then its tilt is noise. One number needs none to show its side.
+        let normal = if end.nrows() == 1 {
+            Mat::full(1, 1, (end[(0, 0)] - chain.last().limit_kernel()[(0, 0)]).signum())
+        } else {
+            tilt / tilt.norm_l2().max(f64::MIN_POSITIVE)
+        };
+        let level = linalg::inner(normal.as_ref(), end.as_ref());
+        let mut solution = solution.clone();
+        // The layers' terms are those of the path as it was found, without the corrections that lowered the rate.
+        solution.rate.value = prior_rate.min(solution.rate.value);
+        Some(Self { normal, level, solution })
     }
-    // The last layer may pay nothing, and then its tilt is noise. One number needs none to show its side.
-    let normal = match end.nrows() {
-        1 => Mat::full(1, 1, (end[(0, 0)] - chain.last().limit_kernel()[(0, 0)]).signum()),
-        _ => tilt / tilt.norm_l2().max(f64::MIN_POSITIVE),
-    };
-    let level = linalg::inner(normal.as_ref(), end.as_ref());
-    let mut priced = solution.clone();
-    // The layers' shares are of the path that was priced, whose savings the rate has already taken off.
-    priced.rate.value = prior_rate.min(solution.rate.value);
-    Some((normal, level, priced))
 }
 
 /// Runs a search and checks it. If the check's own search finds more, the first is run again from there.
@@ -54,39 +67,49 @@ fn checked(
     mut search: impl FnMut(&mut Chain, &Hints) -> Result<Solution, RateError>,
 ) -> Result<Rate, RateError> {
     let mut solution = search(chain, &Hints::default())?;
-    for may_search_again in [true, false] {
-        let Some((normal, level, priced)) = tangent(chain, &solution) else { break };
-        let statistic = BuiltinStatistic::Linear(normal);
-        let half_space = Problem::checked(chain, Event::new(&statistic, Side::Above, level), priced)?;
+    let mut may_search_again = true;
+    while let Some(tangent) = Tangent::of(chain, &solution) {
+        let statistic = BuiltinStatistic::Linear(tangent.normal);
+        let half_space = Problem::checked(chain, Event::new(&statistic, Side::Above, tangent.level), tangent.solution)?;
         if may_search_again && !half_space.hints.starts.is_empty() {
+            may_search_again = false;
             let again = search(chain, &half_space.hints)?;
             if again.replaces(&solution) {
                 solution = again;
                 continue;
             }
         }
-        if solution.rate.std_error.is_finite() {
-            for mut check in half_space.solution.rate.checks {
-                check.summary = format!("for the half-space that touches the optimum, {}", check.summary);
-                solution.rate.doubts.extend(check.doubt());
-                solution.rate.checks.push(check);
-            }
-            if solution.rate.checks.is_empty() && solution.rate.value > 0.0 {
-                solution.rate.doubts.push("no second way could check this rate; raise the effort".into());
-            }
-        }
-        break;
+        return Ok(with_half_space_checks(solution.rate, half_space.solution.rate.checks));
     }
     Ok(solution.rate)
 }
 
-/// The rate of the last kernel of a chain whose first kernel has the range `first`.
-pub(crate) fn kernel_rate(chain: &mut Chain, first: &Span, target: MatRef<f64>) -> Result<Rate, RateError> {
-    let limit = chain.last().limit_kernel();
+/// A rate whose search stopped short is left as it is.
+fn with_half_space_checks(mut rate: Rate, checks: Vec<Check>) -> Rate {
+    if !rate.std_error.is_finite() {
+        return rate;
+    }
+    for mut check in checks {
+        check.summary = format!("for the half-space that touches the optimum, {}", check.summary);
+        rate.doubts.extend(check.doubt());
+        rate.checks.push(check);
+    }
+    if rate.checks.is_empty() && rate.value > 0.0 {
+        rate.doubts.push("no second way could check this rate; raise the effort".into());
+    }
+    rate
+}
+
+fn is_at_limit(target: MatRef<f64>, limit: &Mat<f64>) -> bool {
     let is_near = |i: usize, j: usize| {
         (target[(i, j)] - limit[(i, j)]).abs() <= AT_LIMIT * (limit[(i, i)] * limit[(j, j)]).sqrt()
     };
-    if (0..limit.nrows()).all(|i| (0..=i).all(|j| is_near(i, j))) {
+    (0..limit.nrows()).all(|i| (0..=i).all(|j| is_near(i, j)))
+}
+
+/// The rate of the last kernel of a chain whose first kernel has the range `first`.
+pub(crate) fn kernel_rate(chain: &mut Chain, first: &Span, target: MatRef<f64>) -> Result<Rate, RateError> {
+    if is_at_limit(target, &chain.last().limit_kernel()) {
         return Ok(chain.at_limit());
     }
     let OpenTarget { excess, is_resolved } = match target_verdict(chain, first, target)? {
@@ -158,8 +181,8 @@ pub(crate) fn output_rate(chain: &mut Chain, first: &Span, output: MatRef<f64>) 
     let frame = Frame::of_kernel(limit.as_ref(), RANK_TOLERANCE)?;
     let values = linalg::product(frame.inverse.as_ref(), output);
     let left_out = (linalg::product(frame.factor.as_ref(), values.as_ref()) - output).norm_l2();
-    let mut rate =
-        Data { embedding: frame.inverse.transpose().to_owned(), values, noise_var: 0.0 }.checked_rate(chain)?;
+    let data = Data { embedding: frame.inverse.transpose().to_owned(), values, noise_var: 0.0 };
+    let mut rate = data.checked_rate(chain)?;
     if left_out > TOLERANCE * output.norm_l2() {
         rate.doubts.push(unresolved("output"));
     }

@@ -1,14 +1,24 @@
-//! Counting the plainly drawn networks that fall in an event.
+//! Counting the plainly drawn networks that fall in an event: P ≈ hits/N, with Var ln P = 1/hits − 1/N.
 
 use crate::chain::Chain;
+use crate::matrix::eigenvalue_work;
 use crate::{BuiltinStatistic, Event, RateError};
 
 /// Multiply-adds for one count, at effort 1.
 const WORK: f64 = 6e9;
 /// A low effort cuts that work by no more than this, so that the check keeps its power.
 const LEAST_EFFORT: f64 = 0.5;
+/// Each later batch adds half as many draws again.
 const FIRST_BATCH: usize = 500;
 const MOST_DRAWS: f64 = 2e6;
+/// The time of an eigendecomposition that does not grow with its size, in multiply-adds.
+const EIGENVALUE_OVERHEAD: f64 = 4e4;
+
+/// The standard error of ln P from this many `hits`, or effective draws, among the `draws`. It is at least 1/draws:
+/// even if every draw agrees, one more might not have.
+pub(crate) fn log_std_error(hits: f64, draws: f64) -> f64 {
+    (hits.recip() - draws.recip()).max(draws.powi(-2)).sqrt()
+}
 
 /// The networks of one width that were drawn, and those that fell in the event.
 #[derive(Clone)]
@@ -33,10 +43,9 @@ impl Count {
         self.hits.len() >= Self::FEWEST_HITS
     }
 
-    /// The standard error of ln P. Even if every network is a hit, one more might not have been.
+    /// The standard error of ln P.
     pub fn std_error(&self) -> f64 {
-        let draws = self.draws as f64;
-        ((self.hits.len() as f64).recip() - draws.recip()).max(draws.powi(-2)).sqrt()
+        log_std_error(self.hits.len() as f64, self.draws as f64)
     }
 
     pub fn text(&self) -> String {
@@ -51,11 +60,12 @@ pub(crate) struct Counter<'a> {
 }
 
 impl Counter<'_> {
-    /// How many networks with these channels one count pays for.
+    /// How many networks with these channels one count may draw.
     pub fn affordable_draws(&self, channels: &[usize]) -> f64 {
-        let rows = self.chain.last().readout.rows() as f64;
+        let rows = self.chain.last().readout.rows();
         let needs_eigenvalues = matches!(self.event.statistic.builtin(), Some(BuiltinStatistic::TopEigenvalue) | None);
-        let reading = if needs_eigenvalues { 4e4 + 30.0 * rows.powi(3) } else { rows * rows };
+        let reading =
+            if needs_eigenvalues { EIGENVALUE_OVERHEAD + eigenvalue_work(rows) } else { (rows * rows) as f64 };
         let work = WORK * self.chain.options.effort.max(LEAST_EFFORT).sqrt();
         (work / (self.chain.simulator(channels).work_per_draw() + reading)).min(MOST_DRAWS)
     }
@@ -72,9 +82,7 @@ impl Counter<'_> {
         let Self { chain, event } = self;
         while count.hits.len() < wanted_hits && count.draws < most_draws as usize {
             let batch = count.draws..(count.draws * 3 / 2).max(FIRST_BATCH).min(most_draws as usize);
-            let happened = chain
-                .simulator(&count.channels)
-                .read(batch.clone(), |kernel| event.includes(event.statistic.value(kernel.as_ref())))?;
+            let happened = chain.simulator(&count.channels).read(batch.clone(), |kernel| event.holds_for(kernel))?;
             count.draws = batch.end;
             count.hits.extend(batch.zip(happened).filter(|(_, happened)| *happened).map(|(number, _)| number));
         }

@@ -10,7 +10,8 @@ use crate::exponent::Exponent;
 /// Beyond this share of the rate, the term in γ is no longer the only one that matters.
 const LARGEST_SKEW_TERM: f64 = 0.35;
 
-pub(super) struct Moments {
+/// The standardised moments of a statistic at one width.
+pub(super) struct Shape {
     channels: Vec<usize>,
     draws: usize,
     /// z.
@@ -20,15 +21,13 @@ pub(super) struct Moments {
     kurtosis: f64,
 }
 
-impl Moments {
+impl Shape {
     pub fn measure(counter: &Counter, channels: &[usize], draws: usize) -> Result<Self, RateError> {
         let Counter { chain, event } = counter;
-        let limit = event.statistic.value(chain.last().limit_kernel().as_ref());
+        let limit = event.value_of(&chain.last().limit_kernel());
         let distance = event.threshold - limit;
         // In units of the distance, so that high powers neither overflow nor underflow.
-        let values = chain
-            .simulator(channels)
-            .read(0..draws, |kernel| (event.statistic.value(kernel.as_ref()) - limit) / distance)?;
+        let values = chain.simulator(channels).read(0..draws, |kernel| (event.value_of(kernel) - limit) / distance)?;
         let mean = values.iter().sum::<f64>() / draws as f64;
         let moment = |power: i32| values.iter().map(|value| (value - mean).powi(power)).sum::<f64>() / draws as f64;
         let variance = moment(2);
@@ -41,6 +40,7 @@ impl Moments {
         })
     }
 
+    /// γz/3, so that n·I = (z²/2)·(1 − γz/3).
     fn skew_term(&self) -> f64 {
         self.skewness * self.deviations / 3.0
     }
@@ -53,6 +53,7 @@ impl Moments {
         let draws = self.draws as f64;
         let measured = 0.5 * self.deviations.powi(2) / (1.0 + self.skew_term());
         let ratio = measured / claim.at(&self.channels);
+        // The relative variance of a sample variance is (kurtosis − 1)/N. The rest is an allowance for γ's noise.
         let noise = ((self.kurtosis - 1.0 + 2.0 * self.deviations.powi(2)) / draws).sqrt();
         // The next term in z, and what the simulated width itself leaves out: a share of 1/C from each layer.
         let finite_width = self.channels.len() as f64 / narrowest(&self.channels) as f64;

@@ -1,16 +1,20 @@
 //! Second ways to the same numbers. They draw finite networks plainly, and share nothing with the search.
+//!
+//! Two estimates agree if |difference| ≤ [`AGREEMENT`] × its standard error + what their approximations leave out.
 
 mod counting;
+mod decay;
+mod directions;
+mod evidence;
 mod gaussian;
-mod ladder;
-mod leads;
 
 use std::fmt;
 
-pub(crate) use self::counting::{Count, Counter};
-pub(crate) use self::ladder::{Evidence, Observation, decay_check};
+pub(crate) use self::counting::{Count, Counter, log_std_error};
+pub(crate) use self::decay::{Observation, decay_check};
+pub(crate) use self::evidence::Evidence;
 
-/// Two estimates agree if they are within this many standard errors, beyond what their approximations leave out.
+/// A Gaussian error exceeds this many standard errors once in 16,000 comparisons.
 pub(crate) const AGREEMENT: f64 = 4.0;
 
 /// What a result was compared with.
@@ -96,8 +100,6 @@ impl CheckOutcome {
 /// The hidden layers' channels, for a sentence.
 pub(crate) fn channels_text(channels: &[usize]) -> String {
     let counts: Vec<String> = channels.iter().map(usize::to_string).collect();
-    match counts.iter().all(|count| *count == counts[0]) {
-        true => format!("width {}", counts[0]),
-        false => format!("widths {}", counts.join("/")),
-    }
+    let is_uniform = counts.iter().all(|count| *count == counts[0]);
+    if is_uniform { format!("width {}", counts[0]) } else { format!("widths {}", counts.join("/")) }
 }

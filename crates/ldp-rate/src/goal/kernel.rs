@@ -1,24 +1,38 @@
-//! Reaching a whole target matrix: a Legendre transform over symmetric tilts.
+//! Reaching a whole target matrix Q: I(Q) = sup tr(T Q) − Λ(T), over the symmetric tilts T.
+//!
+//! The solver works on τ, with T = WᵀτW, in coordinates where the limit is the identity and the target is diagonal.
 
 use std::cell::RefCell;
 
-use cnn_arch::linalg::{self, Cholesky};
+use bnn_numerics::linalg::{self, Cholesky, dot};
 use faer::Mat;
 
 use super::{Goal, tolerance, warm_start};
 use crate::frame::{Frame, RANK_TOLERANCE};
 use crate::law::{Law, Tilted};
 use crate::layer::{Attempt, Layer};
-use crate::legendre::dot;
 use crate::packed::{covariance_fits, gaussian_covariance, pack, packed_len, unpack};
 use crate::reach::TOLERANCE;
 use crate::readout::Readout;
 use crate::{Cumulant, RateError, Stop, legendre};
 
+/// A sampled limit resolves no direction with less than this share of its variance.
+const SAMPLED_RANK_TOLERANCE: f64 = 1e-11;
+/// The variance of a squared standard normal, which stands in for a Hessian that is too large to form.
+const WHITE_CURVATURE: f64 = 2.0;
+/// The steps between Hessians, for samples and for closed forms. An exact Hessian with few parameters is made each
+/// step.
+const SAMPLED_STEPS_PER_HESSIAN: usize = 50;
+const EXACT_STEPS_PER_HESSIAN: usize = 6;
+const FEW_PARAMETERS: usize = 100;
+/// The transform has diverged above this many times 1 + the whitened target's norm.
+const DIVERGED: f64 = 1e6;
+
 pub(crate) struct MatchKernel {
     readout: Readout,
     /// W, with W·limit·Wᵀ = I and W·target·Wᵀ diagonal. The tilt is Wᵀ·τ·W.
     whitener: Mat<f64>,
+    /// W·target·Wᵀ, packed.
     target: Vec<f64>,
     /// The size of the target before it was whitened.
     target_norm: f64,
@@ -32,10 +46,11 @@ impl MatchKernel {
     /// `excess` is the target less the bias.
     pub fn new(layer: &mut Layer, excess: &Mat<f64>) -> Result<Self, RateError> {
         let limit = layer.semidefinite_limit();
-        let frame = Frame::of_kernel(limit.as_ref(), if layer.is_exact() { RANK_TOLERANCE } else { 1e-11 })?;
+        let rank_tolerance = if layer.is_exact() { RANK_TOLERANCE } else { SAMPLED_RANK_TOLERANCE };
+        let frame = Frame::of_kernel(limit.as_ref(), rank_tolerance)?;
         let white = linalg::congruence(frame.inverse.as_ref(), excess.as_ref());
         let ignored = (linalg::congruence(frame.factor.as_ref(), white.as_ref()) - excess).norm_l2();
-        let rotation = linalg::symmetric_eigen(white.as_ref()).ok_or(RateError::OutOfRange)?.1;
+        let (_, rotation) = linalg::symmetric_eigen(white.as_ref()).ok_or(RateError::OutOfRange)?;
         let whitener = linalg::product(rotation.transpose(), frame.inverse.as_ref());
         let target = pack(linalg::congruence(whitener.as_ref(), excess.as_ref()).as_ref());
         let target_norm = excess.norm_l2();
@@ -63,6 +78,7 @@ impl MatchKernel {
     }
 }
 
+/// Λ as a function of packed τ.
 struct MatrixCumulant<'a> {
     goal: &'a MatchKernel,
     law: &'a dyn Law,
@@ -91,15 +107,17 @@ impl Cumulant for MatrixCumulant<'_> {
         let MatchKernel { readout, whitener, .. } = self.goal;
         match self.tilted(tilt).filter(|_| covariance_fits(readout, whitener.nrows())) {
             Some(tilted) => gaussian_covariance(readout, self.law.map_factor(&tilted).as_ref(), whitener.as_ref()),
-            None => Mat::full(1, 1, 2.0),
+            None => Mat::full(1, 1, WHITE_CURVATURE),
         }
     }
 
     fn steps_per_hessian(&self) -> usize {
-        match (self.law.is_sampled(), self.goal.readout.block.is_linear() && self.goal.target.len() <= 100) {
-            (true, _) => 50,
-            (false, true) => 1,
-            (false, false) => 6,
+        if self.law.is_sampled() {
+            SAMPLED_STEPS_PER_HESSIAN
+        } else if self.goal.readout.block.is_linear() && self.goal.target.len() <= FEW_PARAMETERS {
+            1
+        } else {
+            EXACT_STEPS_PER_HESSIAN
         }
     }
 
@@ -120,16 +138,17 @@ impl Goal for MatchKernel {
         let found = legendre(&cumulant, &self.target, &start, tolerance(law, start.len(), fewest_effective))?;
         let tilted = cumulant.tilted(&found.tilt)?;
         self.tilt = found.tilt;
-        // Near the optimum of a concave function, the step not taken is worth what it promised.
+        // Near the optimum of a concave function, the step not taken would add what it predicts.
         let value = found.value + if found.stop == Stop::Converged { found.shortfall } else { 0.0 };
-        // At an optimum the value is the tilted law's own cost. If no sample lies towards the target, the value runs
-        // away instead, until every further step looks small beside it.
-        let ran_away = law.is_sampled() && found.stop == Stop::Converged && value > 1.0 + 2.0 * tilted.cost;
+        // At an optimum the value is the tilted law's relative entropy. If no sample lies towards the target, the value
+        // runs away instead, until every further step looks small beside it.
+        let ran_away = law.is_sampled() && found.stop == Stop::Converged && value > 1.0 + 2.0 * tilted.entropy;
         Some(Attempt { tilted, value, stop: if ran_away { Stop::OutOfSamples } else { found.stop } })
     }
 
-    fn assess(&self, law: &mut dyn Law) -> Option<f64> {
-        Some(dot(&self.tilt, &self.target) - law.along(self.tilt_of(&self.tilt).as_ref())?.moments(1.0)?.log_mgf)
+    fn held_out_value(&self, law: &mut dyn Law) -> Option<f64> {
+        let log_mgf = law.along(self.tilt_of(&self.tilt).as_ref())?.moments(1.0)?.log_mgf;
+        Some(dot(&self.tilt, &self.target) - log_mgf)
     }
 
     fn parameters(&self) -> usize {
@@ -141,8 +160,8 @@ impl Goal for MatchKernel {
     }
 
     /// A tilt with this value has tr(T·target) > 0 while tr(T·G) ≤ 0 for every channel, by more than rounding.
-    fn hopeless_value(&self, tilt: &Mat<f64>) -> f64 {
-        let diverged = 1e6 * (1.0 + dot(&self.target, &self.target).sqrt());
+    fn infeasible_value(&self, tilt: &Mat<f64>) -> f64 {
+        let diverged = DIVERGED * (1.0 + dot(&self.target, &self.target).sqrt());
         diverged.max(TOLERANCE * tilt.norm_l2() * self.target_norm)
     }
 }

@@ -1,33 +1,66 @@
-//! Gradient ascent from many starts at once.
+//! Gradient ascent from many starts at once: x ← x + length·∇h(x), kept only if the height h rises.
 
+use cnn_arch::Tape;
 use faer::Mat;
 
-use crate::readout::scaled_rows;
+use super::SampledLaw;
+use crate::matrix::{row_dots, scaled_rows};
+use crate::readout::Action;
 
-/// Where each row of `starts` gets to, and its height there. Each has a step length of its own, which grows while it
-/// gains. `measure` gives the heights and the gradients, and `confine` puts trial points back where they belong.
-pub(super) fn climb(
-    starts: Mat<f64>,
-    first_length: f64,
-    steps: usize,
-    mut measure: impl FnMut(&Mat<f64>) -> (Vec<f64>, Mat<f64>),
-    confine: impl Fn(Mat<f64>) -> Mat<f64>,
-) -> (Mat<f64>, Vec<f64>) {
-    let mut points = confine(starts);
-    let (mut heights, mut gradients) = measure(&points);
-    let mut lengths = vec![first_length; points.nrows()];
-    for _ in 0..steps {
-        let trial = confine(&points + scaled_rows(&gradients, &lengths));
-        let (new_heights, new_gradients) = measure(&trial);
-        for (row, length) in lengths.iter_mut().enumerate() {
-            let better = new_heights[row] > heights[row];
-            *length *= if better { 1.5 } else { 0.3 };
-            if better {
-                heights[row] = new_heights[row];
-                points.row_mut(row).copy_from(trial.row(row));
-                gradients.row_mut(row).copy_from(new_gradients.row(row));
+/// Each start has a step length of its own, which is multiplied by these after a rise and after a fall.
+const AFTER_RISE: f64 = 1.5;
+const AFTER_FALL: f64 = 0.3;
+
+/// A function at each of several points.
+pub(super) struct Terrain {
+    pub heights: Vec<f64>,
+    /// One to a row.
+    pub gradients: Mat<f64>,
+}
+
+impl Terrain {
+    /// tr(T G(F ξ)) at each row ξ of `points`.
+    pub fn of_tilt(law: &SampledLaw, action: &Action, points: &Mat<f64>, tape: &mut Tape<f64>) -> Self {
+        let maps = law.readout.maps(points.as_ref(), law.factor.as_ref(), tape);
+        let acted = law.readout.act(action, maps.as_ref());
+        Self { heights: row_dots(&maps, &acted), gradients: law.readout.gradients(&acted, law.factor.as_ref(), tape) }
+    }
+}
+
+/// Where the starts got to.
+pub(super) struct Summits {
+    /// One to a row.
+    pub points: Mat<f64>,
+    pub heights: Vec<f64>,
+}
+
+pub(super) struct Ascent {
+    pub first_length: f64,
+    pub steps: usize,
+    /// Puts trial points back where they belong.
+    pub confine: fn(Mat<f64>) -> Mat<f64>,
+}
+
+impl Ascent {
+    /// Climbs from each row of `starts`.
+    pub fn climb(&self, starts: Mat<f64>, mut measure: impl FnMut(&Mat<f64>) -> Terrain) -> Summits {
+        let mut points = (self.confine)(starts);
+        let mut here = measure(&points);
+        let mut lengths = vec![self.first_length; points.nrows()];
+        for _ in 0..self.steps {
+            let trial = (self.confine)(&points + scaled_rows(&here.gradients, &lengths));
+            let there = measure(&trial);
+            for (row, length) in lengths.iter_mut().enumerate() {
+                if there.heights[row] > here.heights[row] {
+                    *length *= AFTER_RISE;
+                    points.row_mut(row).copy_from(trial.row(row));
+                    here.heights[row] = there.heights[row];
+                    here.gradients.row_mut(row).copy_from(there.gradients.row(row));
+                } else {
+                    *length *= AFTER_FALL;
+                }
             }
         }
+        Summits { points, heights: here.heights }
     }
-    (points, heights)
 }

@@ -1,158 +1,173 @@
-//! Fitting a proposal to a tilted law.
+//! Fitting a proposal to a tilted law, by matching moments in the subspace where the tilt changes ξ most:
 //!
-//! The bulk is one Gaussian, or a few where the law is lopsided, as ReLU makes it. Small components stand guard: the
-//! prior, a wider copy of the bulk, and a long one down each ray where the tilted density decays slowly.
+//! q = bulk + defensive components.
+//!
+//! The bulk is one Gaussian, or a few where the law is lopsided, as ReLU makes it. The defensive components keep the
+//! weights bounded: the prior, a wider copy of the bulk, and a long Gaussian down each ray where the tilted density
+//! decays slowly. The constants here affect only the variance of the estimates.
 
-use cnn_arch::linalg;
-use cnn_arch::support::stream;
+use bnn_numerics::linalg::{self, dot};
 use faer::Mat;
 
-use super::proposal::{Component, normal_matrix, orthonormal};
-use super::{Law, Proposal, SampledLaw, Tilted, rays};
-use crate::legendre::dot;
-use crate::readout::scaled_rows;
+use super::mixture::{Cloud, Component, WeightedMoments};
+use super::rays::{self, Ray};
+use super::{Law, Proposal, SampledLaw, Tilted};
+use crate::matrix::{Eigenpair, dominant_eigen, orthonormal};
 
-/// A change of variance below this is left to the weights.
+/// A change of variance below this is left to the weights, unless ξ has no more than [`SMALL_RANK`] entries.
 const LEAST_EXCESS: f64 = 0.04;
+const SMALL_RANK: usize = 4;
 const MOST_DIRECTIONS: usize = 96;
+/// With N effective samples, more than this many times √N directions would add more noise than they remove.
+const DIRECTIONS_PER_ROOT_SAMPLE: f64 = 0.7;
+/// The mean of ξ is a direction too if its square is this many times what noise would give.
+const SIGNIFICANT_SHIFT: f64 = 3.0;
+/// A direction that keeps less than this share of its length is dependent on those before it.
+const DEPENDENT: f64 = 1e-6;
+
+/// The fit uses this many samples for each entry of its covariance, within these bounds.
+const SAMPLES_PER_ENTRY: usize = 60;
+const FEWEST_SAMPLES: usize = 12_000;
+const MOST_SAMPLES: usize = 60_000;
+/// Systematic resampling is taken to add this share of the variance that multinomial resampling would.
+const RESAMPLING_VARIANCE: f64 = 0.2;
+
 const PRIOR_SHARE: f64 = 0.03;
 const WIDE_SHARE: f64 = 0.03;
+/// If the bulk is split, the single Gaussian keeps this share of it.
+const UNSPLIT_SHARE: f64 = 0.1;
+
+/// Along a ray the tilted law has the variance 1 / (1 − growth). A ray with more growth than this gets a component.
+const LEAST_GROWTH: f64 = 0.6;
+const MOST_RAYS: usize = 3;
 const RAY_SHARE: f64 = 0.01;
-/// Under a bounded activation, Gaussians this wide look out for remote modes. They find none in many dimensions.
-const SCOUT_DEVIATIONS: [f64; 2] = [4.0, 16.0];
-const SCOUT_SHARE: f64 = 0.02;
-const MOST_SCOUTED_DIRECTIONS: usize = 4;
+/// That component has this many times the variance, with 1 − growth taken to be at least the second number.
+const RAY_WIDENING: f64 = 1.5;
+const LEAST_RAY_PRECISION: f64 = 0.03;
 
-/// The eigenvalues of a symmetric matrix that are largest in size, with their eigenvectors.
-pub(crate) fn dominant_eigen(matrix: &Mat<f64>, most: usize) -> Vec<(f64, Vec<f64>)> {
-    let size = matrix.nrows();
-    let mut basis = Mat::identity(size, size);
-    if size > 3 * most {
-        basis = normal_matrix(&mut stream(0, "subspace iteration", 0), size, most + 8);
-        for _ in 0..3 {
-            let image = linalg::product(matrix.as_ref(), basis.as_ref());
-            basis = orthonormal(size, (0..image.ncols()).map(|column| image.col_as_slice(column).to_vec()), 1e-9);
+/// Under a bounded activation, Gaussians this wide cover remote modes. They find none in many dimensions.
+const REMOTE_DEVIATIONS: [f64; 2] = [4.0, 16.0];
+const REMOTE_SHARE: f64 = 0.02;
+const MOST_REMOTE_DIRECTIONS: usize = 4;
+
+/// Fewer samples of ξ that stand for a tilted law.
+struct Resampled {
+    /// One to a row.
+    normals: Mat<f64>,
+    weights: Vec<f64>,
+    effective: f64,
+}
+
+impl Resampled {
+    /// `count` draws by systematic resampling. A sample that is drawn several times is kept once, with more weight.
+    fn new(law: &SampledLaw, tilted: &Tilted, count: usize) -> Self {
+        let count = count as f64;
+        let mut samples = Vec::new();
+        let mut weights = Vec::new();
+        let mut expected = 0.0;
+        let mut drawn = 0.0;
+        for (sample, weight) in tilted.weights.iter().enumerate() {
+            expected += weight * count;
+            let copies = (expected + 0.5).floor() - drawn;
+            drawn += copies;
+            if copies > 0.0 {
+                samples.push(sample);
+                weights.push(copies / count);
+            }
+        }
+        Self {
+            normals: Mat::from_fn(samples.len(), law.rank(), |i, j| law.normals(samples[i])[j]),
+            weights,
+            effective: (tilted.effective.recip() + RESAMPLING_VARIANCE / count).recip().min(count),
         }
     }
-    let small = linalg::congruence(basis.transpose(), matrix.as_ref());
-    let Some((values, vectors)) = linalg::symmetric_eigen(small.as_ref()) else { return Vec::new() };
-    let vectors = linalg::product(basis.as_ref(), vectors.as_ref());
-    let mut pairs: Vec<_> =
-        values.into_iter().enumerate().map(|(j, value)| (value, vectors.col_as_slice(j).to_vec())).collect();
-    pairs.sort_by(|a, b| b.0.abs().total_cmp(&a.0.abs()));
-    pairs.truncate(most);
-    pairs
-}
 
-/// Systematic resampling: the samples kept, and the weight of each.
-fn thinned(weights: &[f64], count: usize) -> (Vec<usize>, Vec<f64>) {
-    let (mut total, mut taken) = (0.0, 0.0);
-    let copies = weights.iter().enumerate().filter_map(|(sample, weight)| {
-        total += weight * count as f64;
-        let copies = (total + 0.5).floor() - taken;
-        taken += copies;
-        (copies > 0.0).then_some((sample, copies / count as f64))
-    });
-    copies.unzip()
-}
-
-/// The total weight, the mean and the covariance of weighted rows.
-fn moments(points: &Mat<f64>, weights: &[f64]) -> (f64, Vec<f64>, Mat<f64>) {
-    let total = weights.iter().sum::<f64>().max(1e-300);
-    let mean: Vec<f64> = (0..points.ncols()).map(|column| dot(points.col_as_slice(column), weights) / total).collect();
-    let roots: Vec<f64> = weights.iter().map(|weight| (weight / total).sqrt()).collect();
-    let centred = Mat::from_fn(points.nrows(), points.ncols(), |i, j| points[(i, j)] - mean[j]);
-    (total, mean, linalg::gram(scaled_rows(&centred, &roots).transpose()))
-}
-
-/// Several Gaussians by expectation-maximisation, if they fit better than `bulk` by more than their noise costs.
-fn split(points: &Mat<f64>, weights: &[f64], bulk: (&Component, &Mat<f64>), effective: f64) -> Option<Vec<Component>> {
-    let size = points.ncols();
-    let parameters = (size * (size + 3) / 2) as f64;
-    let parts = [(4, 150.0), (3, 60.0), (2, 12.0)].into_iter().find(|(_, each)| effective > each * parameters)?.0;
-    // Start from equal slabs across the first direction.
-    let mut order: Vec<usize> = (0..points.nrows()).collect();
-    order.sort_by(|&a, &b| points[(a, 0)].total_cmp(&points[(b, 0)]));
-    let (mut shares, mut below) = (vec![vec![0.0; weights.len()]; parts], 0.0);
-    for row in order {
-        shares[((below * parts as f64) as usize).min(parts - 1)][row] = weights[row];
-        below += weights[row];
+    /// E ξ, if it stands out from its noise.
+    fn significant_mean(&self) -> Option<Vec<f64>> {
+        let rank = self.normals.ncols();
+        let mean: Vec<f64> = (0..rank).map(|column| dot(self.normals.col_as_slice(column), &self.weights)).collect();
+        (dot(&mean, &mean) > SIGNIFICANT_SHIFT * rank as f64 / self.effective).then_some(mean)
     }
-    let (mut components, mut fit) = (Vec::new(), 0.0);
-    for _ in 0..if size > 24 { 5 } else { 12 } {
-        let component = |shares: &Vec<f64>| {
-            let (total, mean, covariance) = moments(points, shares);
-            let trust = total * effective / (total * effective + 2.0 * size as f64 + 10.0);
-            Component::new(total, mean, (covariance * trust + bulk.1 * (1.0 - trust)).as_ref())
-        };
-        components = shares.iter().map(component).collect::<Option<_>>()?;
-        let densities: Vec<_> = components.iter().map(|component| component.log_densities(points)).collect();
-        let (mut parts_here, mut total) = (vec![0.0; parts], 0.0);
-        for (row, weight) in weights.iter().enumerate() {
-            parts_here.iter_mut().zip(&densities).for_each(|(part, densities)| *part = densities[row]);
-            total += weight * crate::scalar_cumulant::normalise(&mut parts_here);
-            shares.iter_mut().zip(&parts_here).for_each(|(shares, part)| shares[row] = weight * part);
-        }
-        fit = total;
+
+    /// Orthonormal columns that span the directions in which the variance `changes`, the mean, and the `rays`.
+    fn subspace(&self, changes: Vec<Eigenpair>, rays: &[Ray]) -> Mat<f64> {
+        let supported = (self.effective.sqrt() * DIRECTIONS_PER_ROOT_SAMPLE) as usize;
+        let directions = changes.into_iter().take(supported).map(|change| change.vector);
+        let ray_directions = rays.iter().map(|ray| ray.direction.clone());
+        orthonormal(self.normals.ncols(), directions.chain(self.significant_mean()).chain(ray_directions), DEPENDENT)
     }
-    let gain = fit - dot(&bulk.0.log_densities(points), weights);
-    (gain > 0.003 + (parts - 1) as f64 * parameters / effective).then_some(components)
 }
 
 impl Proposal {
+    /// `None` if a covariance is not finite.
     pub fn fit(law: &SampledLaw, tilted: &Tilted) -> Option<Self> {
-        let rank = law.factor.ncols();
-        let eigen = dominant_eigen(&law.excess(tilted), MOST_DIRECTIONS);
-        let rays: Vec<_> = rays::steepest(law, tilted).into_iter().take(3).filter(|ray| ray.growth > 0.6).collect();
-        let wanted = eigen.iter().filter(|(value, _)| rank <= 4 || value.abs() > LEAST_EXCESS).count();
-        let kept = (60 * wanted * wanted).clamp(12_000, 60_000).min(law.count());
-        let (samples, weights) = thinned(&tilted.weights, kept);
-        let normals = Mat::from_fn(samples.len(), rank, |i, j| law.normals(samples[i])[j]);
-        let effective = (tilted.effective.recip() + 0.2 / kept as f64).recip().min(kept as f64);
+        let mut changes = dominant_eigen(&law.excess_covariance(tilted), MOST_DIRECTIONS);
+        changes.retain(|change| law.rank() <= SMALL_RANK || change.value.abs() > LEAST_EXCESS);
+        let mut rays = rays::steepest(law, tilted);
+        rays.truncate(MOST_RAYS);
+        rays.retain(|ray| ray.growth > LEAST_GROWTH);
 
-        let shift: Vec<f64> = (0..rank).map(|column| dot(normals.col_as_slice(column), &weights)).collect();
-        let shifted = dot(&shift, &shift) > 3.0 * rank as f64 / effective;
-        // With few samples, estimating many directions would add more noise than it removes.
-        let directions = eigen.into_iter().take(wanted.min((effective.sqrt() * 0.7) as usize)).map(|pair| pair.1);
-        let extra = shifted.then_some(shift).into_iter().chain(rays.iter().map(|ray| ray.direction.clone()));
-        let basis = orthonormal(rank, directions.chain(extra), 1e-6);
+        let count = (SAMPLES_PER_ENTRY * changes.len().pow(2)).clamp(FEWEST_SAMPLES, MOST_SAMPLES).min(law.count());
+        let sample = Resampled::new(law, tilted, count);
+        let basis = sample.subspace(changes, &rays);
         let size = basis.ncols();
         if size == 0 {
-            return Some(Self::prior(rank));
+            return Some(Self::prior(law.rank()));
         }
+        let points = linalg::product(sample.normals.as_ref(), basis.as_ref());
+        let moments = WeightedMoments::of(&points, &sample.weights);
 
-        let points = linalg::product(normals.as_ref(), basis.as_ref());
-        let (_, mean, covariance) = moments(&points, &weights);
-        let bulk = Component::new(1.0, mean.clone(), covariance.as_ref())?;
-        let mut wide = covariance.clone();
-        for i in 0..size {
-            let second = covariance[(i, i)] + mean[i] * mean[i];
-            wide[(i, i)] += (second - 1.0).max(0.0) + second / (size as f64).sqrt();
-        }
-        let mut components = vec![
-            Component::new(PRIOR_SHARE, vec![0.0; size], Mat::identity(size, size).as_ref())?,
-            Component::new(WIDE_SHARE, mean, wide.as_ref())?,
-        ];
-        if law.readout.is_bounded() && size <= MOST_SCOUTED_DIRECTIONS {
-            for deviation in SCOUT_DEVIATIONS {
-                let spread = Mat::<f64>::identity(size, size) * deviation.powi(2);
-                components.push(Component::new(SCOUT_SHARE, vec![0.0; size], spread.as_ref())?);
+        let mut components = vec![Component::centred(PRIOR_SHARE, Mat::identity(size, size))?, widened(&moments)?];
+        if law.readout.is_bounded() && size <= MOST_REMOTE_DIRECTIONS {
+            for deviation in REMOTE_DEVIATIONS {
+                let covariance = Mat::<f64>::identity(size, size) * deviation.powi(2);
+                components.push(Component::centred(REMOTE_SHARE, covariance)?);
             }
         }
         for ray in &rays {
-            let along: Vec<f64> = (0..size).map(|column| dot(basis.col_as_slice(column), &ray.direction)).collect();
-            let variance = 1.5 / (1.0 - ray.growth).max(0.03);
-            let long = Mat::from_fn(size, size, |i, j| covariance[(i, j)] + variance * along[i] * along[j]);
-            components.push(Component::new(RAY_SHARE, vec![0.0; size], long.as_ref())?);
+            components.push(along_ray(ray, &basis, &moments.covariance)?);
         }
-        let rest = 1.0 - components.iter().map(|component| component.weight).sum::<f64>();
-        let parts = split(&points, &weights, (&bulk, &covariance), effective).unwrap_or_default();
-        let bulk_share = if parts.is_empty() { 1.0 } else { 0.1 };
-        for (mut component, share) in parts.into_iter().map(|part| (part, 1.0 - bulk_share)).chain([(bulk, bulk_share)])
-        {
-            component.weight *= rest * share;
-            components.push(component);
-        }
+
+        let bulk_share = 1.0 - components.iter().map(|component| component.weight).sum::<f64>();
+        let cloud = Cloud {
+            points: &points,
+            weights: &sample.weights,
+            effective: sample.effective,
+            covariance: &moments.covariance,
+        };
+        components.extend(bulk(&cloud, &moments, bulk_share)?);
         Some(Self::normalised(basis, components))
     }
+}
+
+/// The Gaussians that fit the `cloud`, with this `share` of the weight between them.
+fn bulk(cloud: &Cloud, moments: &WeightedMoments, share: f64) -> Option<Vec<Component>> {
+    let mut single = Component::new(1.0, moments.mean.clone(), moments.covariance.as_ref())?;
+    let mut components = cloud.split(&single).unwrap_or_default();
+    let single_share = if components.is_empty() { 1.0 } else { UNSPLIT_SHARE };
+    for component in &mut components {
+        component.weight *= share * (1.0 - single_share);
+    }
+    single.weight = share * single_share;
+    components.push(single);
+    Some(components)
+}
+
+/// The bulk, with each variance raised by the tilt's own increase of E ξ², and by the share 1/√dimension of E ξ².
+fn widened(moments: &WeightedMoments) -> Option<Component> {
+    let root_dimension = (moments.mean.len() as f64).sqrt();
+    let mut covariance = moments.covariance.clone();
+    for (i, mean) in moments.mean.iter().enumerate() {
+        let second_moment = covariance[(i, i)] + mean * mean;
+        covariance[(i, i)] += (second_moment - 1.0).max(0.0) + second_moment / root_dimension;
+    }
+    Component::new(WIDE_SHARE, moments.mean.clone(), covariance.as_ref())
+}
+
+/// The bulk's `covariance`, lengthened along a ray.
+fn along_ray(ray: &Ray, basis: &Mat<f64>, covariance: &Mat<f64>) -> Option<Component> {
+    let size = basis.ncols();
+    let along: Vec<f64> = (0..size).map(|column| dot(basis.col_as_slice(column), &ray.direction)).collect();
+    let variance = RAY_WIDENING / (1.0 - ray.growth).max(LEAST_RAY_PRECISION);
+    Component::centred(RAY_SHARE, Mat::from_fn(size, size, |i, j| covariance[(i, j)] + variance * along[i] * along[j]))
 }

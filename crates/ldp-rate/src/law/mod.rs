@@ -1,10 +1,15 @@
-//! The law of one channel's G under a tilt T, whose density against the prior is exp(tr(T G) − Λ(T)).
+//! The law of one channel's G under a tilt T. Its density against the prior is exp(tr(T G) − Λ(T)), where
 //!
-//! Here G leaves out the bias b·11ᵀ, which is not random.
+//! Λ(T) = ln E exp tr(T G(z)), z = F ξ, ξ ~ N(0, I),
+//!
+//! and F Fᵀ is the input kernel. The tilted law has the mean ∇Λ(T), and its relative entropy to the prior,
+//! tr(T·∇Λ) − Λ, is the rate of that mean. Here G leaves out the bias b·11ᵀ, which is not random.
 
 mod climb;
+mod control_variates;
 mod exact;
 mod fit;
+mod mixture;
 mod proposal;
 mod rays;
 mod remote;
@@ -13,21 +18,21 @@ mod sampled;
 use faer::{Mat, MatRef};
 
 pub(crate) use self::exact::ExactLaw;
-pub(crate) use self::fit::dominant_eigen;
-pub(crate) use self::proposal::{Proposal, normal_matrix, orthonormal};
-pub(crate) use self::sampled::SampledLaw;
+pub(crate) use self::proposal::{MixturePart, Proposal, ShrinkingDirection, Weighted, draw_index};
+pub(crate) use self::sampled::{SampleSet, SampledLaw};
 use crate::ScalarCumulant;
 
 /// A channel's law under one tilt.
 #[derive(Clone, Debug)]
 pub(crate) struct Tilted {
+    /// T.
     pub tilt: Mat<f64>,
     /// Λ(T).
     pub log_mgf: f64,
     /// E G.
     pub mean: Mat<f64>,
     /// The relative entropy to the prior, which is the rate of `mean`.
-    pub cost: f64,
+    pub entropy: f64,
     /// The effective number of samples. Infinite for a closed form.
     pub effective: f64,
     /// tr(T G) for each sample.
@@ -37,6 +42,11 @@ pub(crate) struct Tilted {
 }
 
 impl Tilted {
+    /// The relative entropy, which noise and rounding may have taken just below 0, as a rate.
+    pub fn rate(&self) -> f64 {
+        self.entropy.max(0.0)
+    }
+
     /// Frees what grows with the number of samples. The law can then no longer be asked about this tilt.
     pub fn drop_samples(&mut self) {
         self.values = Vec::new();
@@ -51,7 +61,26 @@ impl Tilted {
     }
 }
 
+/// The second moments of tr(T G) and tr(A G) under the tilt T, for some other matrix A.
+#[derive(Clone, Copy)]
+pub(crate) struct Covariances {
+    /// Var tr(T G).
+    pub own: f64,
+    /// Cov(tr(T G), tr(A G)).
+    pub cross: f64,
+    /// Var tr(A G).
+    pub other: f64,
+}
+
+impl Covariances {
+    pub fn scaled(self, scale: f64) -> Self {
+        Self { own: scale * self.own, cross: scale * self.cross, other: scale * self.other }
+    }
+}
+
+/// Λ and its derivatives, for one block and one input kernel.
 pub(crate) trait Law: Send + Sync {
+    /// Whether Λ is estimated from samples.
     fn is_sampled(&self) -> bool {
         false
     }
@@ -68,11 +97,11 @@ pub(crate) trait Law: Send + Sync {
         self.tilted(direction * strength)
     }
 
-    /// The variance of tr(T G), its covariance with tr(`other`·G), and the variance of that.
-    fn covariances(&self, tilted: &Tilted, other: MatRef<f64>) -> [f64; 3];
+    /// For A = `other`.
+    fn covariances(&self, tilted: &Tilted, other: MatRef<f64>) -> Covariances;
 
     /// E ξξᵀ − I, which is twice the gradient of Λ in the whitened input kernel.
-    fn excess(&self, tilted: &Tilted) -> Mat<f64>;
+    fn excess_covariance(&self, tilted: &Tilted) -> Mat<f64>;
 
     /// Maps whose outer products sum to E s sᵀ.
     fn map_factor(&self, tilted: &Tilted) -> Mat<f64>;

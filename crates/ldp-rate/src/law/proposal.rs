@@ -1,72 +1,76 @@
-//! Where samples of ξ are drawn from: a mixture of Gaussians in a subspace, and the prior across it.
+//! Where samples of ξ are drawn from. For orthonormal columns U,
+//!
+//! ξ = U·x + (I − UUᵀ)·η,
+//!
+//! where x comes from a mixture of Gaussians q, and η is standard normal. So prior / proposal = N(x; 0, I) / q(x).
 
-use cnn_arch::Real;
-use cnn_arch::linalg::{self, Cholesky};
-use cnn_arch::support::{Stream, fill_normal};
+use bnn_numerics::{Real, Stream, linalg, normal_matrix};
 use faer::{Mat, MatRef};
 use rand::RngExt;
 
-use crate::legendre::ridged_cholesky;
-use crate::readout::row_dots;
+use super::mixture::Component;
+use crate::matrix::{column_vectors, orthonormal, row_dots};
 
-#[derive(Clone, Debug)]
-pub(super) struct Component {
-    pub weight: f64,
-    pub mean: Vec<f64>,
-    pub root: Cholesky,
-    /// The transposed inverse of the root, which whitens rows.
-    whitener: Mat<f64>,
-}
-
-impl Component {
-    pub fn new(weight: f64, mean: Vec<f64>, covariance: MatRef<f64>) -> Option<Self> {
-        let root = ridged_cholesky(covariance, 1e-14)?;
-        Some(Self { weight, mean, whitener: root.inverse_lower().transpose().to_owned(), root })
-    }
-
-    /// ln(weight · density) at each row, less the constant that all Gaussians of this dimension share.
-    pub fn log_densities(&self, points: &Mat<f64>) -> Vec<f64> {
-        let mut white = Mat::zeros(points.nrows(), points.ncols());
-        f64::matmul(white.as_mut(), false, points.as_ref(), self.whitener.as_ref(), 1.0);
-        for column in 0..white.ncols() {
-            let centre = crate::legendre::dot(&self.mean, self.whitener.col_as_slice(column));
-            white.col_as_slice_mut(column).iter_mut().for_each(|value| *value -= centre);
-        }
-        let constant = self.weight.ln() - 0.5 * self.root.log_det();
-        row_dots(&white, &white).into_iter().map(|square| constant - 0.5 * square).collect()
-    }
-}
+/// When proposals are merged, a direction that keeps less than this share of its length adds nothing to the subspace.
+const NEARLY_DEPENDENT: f64 = 0.05;
+/// The time of one coordinate under one component, beyond its products, in multiply-adds.
+const COORDINATE_OVERHEAD: usize = 25;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Proposal {
-    /// Orthonormal columns that span the subspace, the most important first. None at all for the prior.
+    /// U, the most important column first. The prior has none.
     pub basis: Mat<f64>,
-    pub(super) components: Vec<Component>,
+    /// q.
+    components: Vec<Component>,
 }
 
-pub(crate) fn normal_matrix(rng: &mut Stream, rows: usize, columns: usize) -> Mat<f64> {
-    let mut normals = Mat::zeros(rows, columns);
-    (0..columns).for_each(|column| fill_normal(rng, normals.col_as_slice_mut(column)));
-    normals
+/// Draws from a proposal.
+pub(crate) struct Weighted {
+    /// One to a row.
+    pub points: Mat<f64>,
+    /// ln(prior / proposal) of each.
+    pub log_ratios: Vec<f64>,
 }
 
-/// Orthonormal columns with the span of the `candidates`, by Gram-Schmidt in their order.
-pub(crate) fn orthonormal(size: usize, candidates: impl IntoIterator<Item = Vec<f64>>, tolerance: f64) -> Mat<f64> {
-    use crate::legendre::dot;
-    let mut basis: Vec<Vec<f64>> = Vec::new();
-    for mut vector in candidates {
-        let length = dot(&vector, &vector).sqrt();
-        // Twice, since one pass leaves a nearly dependent vector far from orthogonal.
-        for earlier in basis.iter().chain(&basis) {
-            let overlap = dot(&vector, earlier);
-            vector.iter_mut().zip(earlier).for_each(|(value, earlier)| *value -= overlap * earlier);
+/// A direction of ξ whose variance a tilt lowers.
+#[derive(Clone)]
+pub(crate) struct ShrinkingDirection {
+    /// The precision that the tilt adds, as a share of the most that it adds in any direction.
+    pub share: f64,
+    pub vector: Vec<f64>,
+}
+
+/// One of several proposals that are mixed.
+pub(crate) struct MixturePart<'a> {
+    pub proposal: &'a Proposal,
+    pub share: f64,
+}
+
+impl MixturePart<'_> {
+    /// Its components, in the coordinates of a larger `basis`. They are standard normal across its own subspace.
+    fn components_in(&self, basis: &Mat<f64>) -> Vec<Component> {
+        let identity = Mat::<f64>::identity(basis.ncols(), basis.ncols());
+        if self.proposal.components.is_empty() {
+            return Component::centred(self.share, identity).into_iter().collect();
         }
-        let left = dot(&vector, &vector).sqrt();
-        if left > tolerance * length {
-            basis.push(vector.into_iter().map(|value| value / left).collect());
-        }
+        let embedding = linalg::product(basis.transpose(), self.proposal.basis.as_ref());
+        let across = identity - linalg::gram(embedding.as_ref());
+        let embedded = |Component { weight, mean, root, .. }: &Component| {
+            let mean = linalg::product(embedding.as_ref(), MatRef::from_column_major_slice(mean, mean.len(), 1));
+            let within = linalg::gram(linalg::product(embedding.as_ref(), root.lower()).as_ref());
+            Component::new(self.share * weight, mean.col_as_slice(0).to_vec(), (&across + within).as_ref())
+        };
+        self.proposal.components.iter().filter_map(embedded).collect()
     }
-    Mat::from_fn(size, basis.len(), |i, j| basis[j][i])
+}
+
+/// The index at which a uniform draw falls among these chances. `None` if rounding leaves it beyond them all.
+pub(crate) fn draw_index(chances: impl IntoIterator<Item = f64>, rng: &mut Stream) -> Option<usize> {
+    let mut remaining: f64 = rng.random();
+    chances.into_iter().position(|chance| {
+        remaining -= chance;
+        remaining < 0.0
+    })
 }
 
 impl Proposal {
@@ -76,39 +80,30 @@ impl Proposal {
 
     /// An even mixture of centred Gaussians, one for each depth s. Along each of the orthonormal `directions` it has
     /// the precision 1 + share·(eˢ − 1).
-    pub fn shrinking(rank: usize, directions: &[(f64, Vec<f64>)], depths: &[f64]) -> Self {
+    pub fn shrinking(rank: usize, directions: &[ShrinkingDirection], depths: &[f64]) -> Self {
         let size = directions.len();
         if size == 0 {
             return Self::prior(rank);
         }
-        let component = |depth: &f64| {
-            let variance = |i: usize| (1.0 + directions[i].0 * depth.exp_m1()).recip();
-            let covariance = Mat::from_fn(size, size, |i, j| if i == j { variance(i) } else { 0.0 });
-            Component::new(1.0, vec![0.0; size], covariance.as_ref())
-        };
-        let basis = Mat::from_fn(rank, size, |i, j| directions[j].1[i]);
-        Self::normalised(basis, depths.iter().filter_map(component).collect())
+        let mut components = Vec::new();
+        for depth in depths {
+            let mut covariance = Mat::zeros(size, size);
+            for (i, direction) in directions.iter().enumerate() {
+                covariance[(i, i)] = (1.0 + direction.share * depth.exp_m1()).recip();
+            }
+            components.extend(Component::centred(1.0, covariance));
+        }
+        Self::normalised(Mat::from_fn(rank, size, |i, j| directions[j].vector[i]), components)
     }
 
-    /// The proposals, each with this chance, as one.
-    pub fn mixture(parts: &[(&Self, f64)], rank: usize) -> Self {
-        let columns =
-            parts.iter().flat_map(|(part, _)| (0..part.basis.ncols()).map(|j| part.basis.col_as_slice(j).to_vec()));
-        let basis = orthonormal(rank, columns, 0.05);
-        let (size, mut components) = (basis.ncols(), Vec::new());
-        let identity = Mat::<f64>::identity(size, size);
-        for &(part, share) in parts.iter().filter(|_| size > 0) {
-            let embedding = linalg::product(basis.transpose(), part.basis.as_ref());
-            if part.components.is_empty() {
-                components.extend(Component::new(share, vec![0.0; size], identity.as_ref()));
-            }
-            for Component { weight, mean, root, .. } in &part.components {
-                let mean = linalg::product(embedding.as_ref(), MatRef::from_column_major_slice(mean, mean.len(), 1));
-                let own = linalg::gram(linalg::product(embedding.as_ref(), root.lower()).as_ref());
-                let covariance = &identity - linalg::gram(embedding.as_ref()) + own;
-                components.extend(Component::new(share * weight, mean.col_as_slice(0).to_vec(), covariance.as_ref()));
-            }
+    /// Several proposals as one, on the sum of their subspaces.
+    pub fn mixture(parts: &[MixturePart], rank: usize) -> Self {
+        let columns = parts.iter().flat_map(|part| column_vectors(&part.proposal.basis));
+        let basis = orthonormal(rank, columns, NEARLY_DEPENDENT);
+        if basis.ncols() == 0 {
+            return Self::prior(rank);
         }
+        let components = parts.iter().flat_map(|part| part.components_in(&basis)).collect();
         Self::normalised(basis, components)
     }
 
@@ -124,52 +119,58 @@ impl Proposal {
 
     /// Multiply-adds per coordinate of one draw.
     pub fn work(&self) -> usize {
-        (self.components.len() + 1) * (self.basis.ncols() + 25)
+        (self.components.len() + 1) * (self.basis.ncols() + COORDINATE_OVERHEAD)
     }
 
-    /// Rows of coordinates in the subspace, each with its ln(prior / proposal).
-    pub fn draw_coordinates(&self, rng: &mut Stream, count: usize) -> (Mat<f64>, Vec<f64>) {
+    /// Draws of ξ.
+    pub fn draw(&self, rng: &mut Stream, count: usize) -> Weighted {
+        let (rank, size) = self.basis.shape();
+        let Weighted { points: mut coordinates, log_ratios } = self.draw_coordinates(rng, count);
+        // ξ = η + U·(x − Uᵀη). If U is square, η is not needed.
+        let mut points = if size < rank { normal_matrix(rng, count, rank) } else { Mat::zeros(count, rank) };
+        if size < rank {
+            f64::matmul(coordinates.as_mut(), true, points.as_ref(), self.basis.as_ref(), -1.0);
+        }
+        f64::matmul(points.as_mut(), true, coordinates.as_ref(), self.basis.transpose(), 1.0);
+        Weighted { points, log_ratios }
+    }
+
+    /// Draws of x.
+    pub fn draw_coordinates(&self, rng: &mut Stream, count: usize) -> Weighted {
         let size = self.basis.ncols();
         let mut points = Mat::zeros(count, size);
         if self.components.is_empty() {
-            return (points, vec![0.0; count]);
+            return Weighted { points, log_ratios: vec![0.0; count] };
         }
-        let mut members = vec![Vec::new(); self.components.len()];
+        let mut rows_by_component = vec![Vec::new(); self.components.len()];
         for row in 0..count {
-            let mut left: f64 = rng.random();
-            let chosen = self.components.iter().position(|component| {
-                left -= component.weight;
-                left < 0.0
-            });
-            members[chosen.unwrap_or(0)].push(row);
+            let chosen = draw_index(self.components.iter().map(|component| component.weight), rng);
+            rows_by_component[chosen.unwrap_or(0)].push(row);
         }
-        for (component, rows) in self.components.iter().zip(members) {
-            let spread =
-                linalg::product(normal_matrix(rng, rows.len(), size).as_ref(), component.root.lower().transpose());
+        for (component, rows) in self.components.iter().zip(rows_by_component) {
+            let normals = normal_matrix(rng, rows.len(), size);
+            let offsets = linalg::product(normals.as_ref(), component.root.lower().transpose());
             for (column, mean) in component.mean.iter().enumerate() {
-                let target = points.col_as_slice_mut(column);
-                rows.iter().zip(spread.col_as_slice(column)).for_each(|(&row, value)| target[row] = mean + value);
+                let coordinates = points.col_as_slice_mut(column);
+                for (&row, offset) in rows.iter().zip(offsets.col_as_slice(column)) {
+                    coordinates[row] = mean + offset;
+                }
             }
         }
-        let densities: Vec<Vec<f64>> =
-            self.components.iter().map(|component| component.log_densities(&points)).collect();
-        let log_ratio = |(row, square): (usize, f64)| {
-            let top = densities.iter().fold(f64::NEG_INFINITY, |top, densities| top.max(densities[row]));
-            -0.5 * square - top - densities.iter().map(|densities| (densities[row] - top).exp()).sum::<f64>().ln()
-        };
-        let log_ratios = row_dots(&points, &points).into_iter().enumerate().map(log_ratio).collect();
-        (points, log_ratios)
+        Weighted { log_ratios: self.log_ratios(&points), points }
     }
 
-    /// Rows of ξ, each with its ln(prior / proposal).
-    pub fn draw(&self, rng: &mut Stream, count: usize) -> (Mat<f64>, Vec<f64>) {
-        let (rank, size) = self.basis.shape();
-        let (mut coordinates, log_ratios) = self.draw_coordinates(rng, count);
-        let mut normals = if size < rank { normal_matrix(rng, count, rank) } else { Mat::zeros(count, rank) };
-        if size < rank {
-            f64::matmul(coordinates.as_mut(), true, normals.as_ref(), self.basis.as_ref(), -1.0);
+    /// −|x|²/2 − ln q(x) for each row x. The sum over the components is taken in place, across their columns.
+    fn log_ratios(&self, points: &Mat<f64>) -> Vec<f64> {
+        let densities: Vec<Vec<f64>> =
+            self.components.iter().map(|component| component.log_densities(points)).collect();
+        let mut log_ratios = Vec::with_capacity(points.nrows());
+        for (row, square) in row_dots(points, points).into_iter().enumerate() {
+            let logs = densities.iter().map(|densities| densities[row]);
+            let largest = logs.clone().fold(f64::NEG_INFINITY, f64::max);
+            let relative_sum: f64 = logs.map(|log| (log - largest).exp()).sum();
+            log_ratios.push(-0.5 * square - largest - relative_sum.ln());
         }
-        f64::matmul(normals.as_mut(), true, coordinates.as_ref(), self.basis.transpose(), 1.0);
-        (normals, log_ratios)
+        log_ratios
     }
 }

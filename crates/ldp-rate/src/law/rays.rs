@@ -2,59 +2,71 @@
 //!
 //! If tr(T G(Rξ)) grows faster than R²/2 along some unit ξ, then Λ(T) is infinite, and no finite sample would show it.
 
+use bnn_numerics::linalg::dot;
 use cnn_arch::Tape;
 use faer::Mat;
 
-use super::climb::climb;
+use super::climb::{Ascent, Summits, Terrain};
 use super::{SampledLaw, Tilted};
-use crate::readout::{row_dots, scaled_rows};
+use crate::matrix::{row_dots, scaled_rows};
 
 /// Far enough out for GELU or softplus to be a ReLU, and for tanh to be a constant.
 const RADIUS: f64 = 1e3;
 const STARTS: usize = 16;
-const STEPS: usize = 30;
+const ASCENT: Ascent = Ascent { first_length: 2.0, steps: 30, confine: at_radius };
+/// Two rays are the same if the cosine between them is at least this in size.
+const SAME_RAY: f64 = 0.9;
+/// Keeps a row of zeros from dividing by 0.
+const LEAST_LENGTH: f64 = 1e-300;
 
 pub(super) struct Ray {
+    /// A unit ξ.
     pub direction: Vec<f64>,
     /// 2·tr(T G)/R². At 1 or more, Λ is infinite.
     pub growth: f64,
 }
 
-fn at_radius(rows: &Mat<f64>) -> Mat<f64> {
-    let scales: Vec<f64> = row_dots(rows, rows).iter().map(|square| RADIUS / square.sqrt().max(1e-300)).collect();
-    scaled_rows(rows, &scales)
+/// Each row, scaled to the length [`RADIUS`].
+fn at_radius(rows: Mat<f64>) -> Mat<f64> {
+    let scale = |square: f64| RADIUS / square.sqrt().max(LEAST_LENGTH);
+    scaled_rows(&rows, &row_dots(&rows, &rows).into_iter().map(scale).collect::<Vec<_>>())
 }
 
-/// Distinct local maxima of the growth, steepest first, found by climbing from the most promising samples.
+/// Distinct local maxima of the growth, steepest first.
 pub(super) fn steepest(law: &SampledLaw, tilted: &Tilted) -> Vec<Ray> {
-    let (rank, norms) = (law.factor.ncols(), law.squared_norms());
-    let mut order: Vec<usize> = (0..norms.len()).filter(|&sample| tilted.values[sample] > 0.0).collect();
-    if order.is_empty() || rank == 0 {
-        return Vec::new();
+    let Some(starts) = starts(law, tilted) else { return Vec::new() };
+    let action = law.readout.action(tilted.tilt.as_ref());
+    let mut tape = Tape::default();
+    distinct_rays(&ASCENT.climb(starts, |points| {
+        let mut terrain = Terrain::of_tilt(law, &action, points, &mut tape);
+        terrain.heights.iter_mut().for_each(|value| *value = 2.0 * *value / (RADIUS * RADIUS));
+        terrain
+    }))
+}
+
+/// The samples with the largest tr(T G)/|ξ|², one to a row. `None` if it is positive for none.
+fn starts(law: &SampledLaw, tilted: &Tilted) -> Option<Mat<f64>> {
+    let mut samples: Vec<usize> = (0..law.count()).filter(|&sample| tilted.values[sample] > 0.0).collect();
+    if samples.is_empty() || law.rank() == 0 {
+        return None;
     }
-    let promise = |sample: usize| tilted.values[sample] / norms[sample];
-    let count = STARTS.min(order.len());
-    order.select_nth_unstable_by(count - 1, |&a, &b| promise(b).total_cmp(&promise(a)));
+    let squared_norms = law.squared_norms();
+    let growth = |sample: usize| tilted.values[sample] / squared_norms[sample];
+    let count = STARTS.min(samples.len());
+    samples.select_nth_unstable_by(count - 1, |&a, &b| growth(b).total_cmp(&growth(a)));
     // Each start goes with its mirror image, which an activation like ReLU treats quite differently.
-    let starts =
-        Mat::from_fn(2 * count, rank, |i, j| law.normals(order[i / 2])[j] * if i % 2 == 0 { 1.0 } else { -1.0 });
+    let sign = |row: usize| if row.is_multiple_of(2) { 1.0 } else { -1.0 };
+    Some(Mat::from_fn(2 * count, law.rank(), |i, j| law.normals(samples[i / 2])[j] * sign(i)))
+}
 
-    let (action, mut tape) = (law.readout.action(tilted.tilt.as_ref()), Tape::default());
-    let measure = |points: &Mat<f64>| {
-        let maps = law.readout.maps(points.as_ref(), law.factor.as_ref(), &mut tape);
-        let acted = law.readout.act(&action, maps.as_ref());
-        let growths: Vec<f64> = row_dots(&maps, &acted).iter().map(|value| 2.0 * value / (RADIUS * RADIUS)).collect();
-        (growths, law.readout.gradients(&acted, law.factor.as_ref(), &mut tape))
-    };
-    let (points, growths) = climb(starts, 2.0, STEPS, measure, |rows| at_radius(&rows));
-
-    let mut rows: Vec<usize> = (0..points.nrows()).collect();
-    rows.sort_by(|&a, &b| growths[b].total_cmp(&growths[a]));
+fn distinct_rays(summits: &Summits) -> Vec<Ray> {
+    let mut steepest_first: Vec<usize> = (0..summits.heights.len()).collect();
+    steepest_first.sort_by(|&a, &b| summits.heights[b].total_cmp(&summits.heights[a]));
     let mut rays: Vec<Ray> = Vec::new();
-    for row in rows {
-        let direction: Vec<f64> = points.row(row).iter().map(|value| value / RADIUS).collect();
-        if rays.iter().all(|ray| crate::legendre::dot(&ray.direction, &direction).abs() < 0.9) {
-            rays.push(Ray { direction, growth: growths[row] });
+    for row in steepest_first {
+        let direction: Vec<f64> = summits.points.row(row).iter().map(|value| value / RADIUS).collect();
+        if rays.iter().all(|ray| dot(&ray.direction, &direction).abs() < SAME_RAY) {
+            rays.push(Ray { direction, growth: summits.heights[row] });
         }
     }
     rays

@@ -1,47 +1,71 @@
-//! The law of any block, by importance sampling.
+//! The law of any block, by importance sampling:
 //!
-//! Near the limit, the noise in the sample's plain mean of G would swamp a small deviation. So the weights are
-//! corrected by regression on two control variates: the importance ratio, whose mean is 1, and the statistic at the
-//! limit kernel, whose mean the recursion gives.
+//! Λ(T) ≈ ln Σᵢ wᵢ·exp tr(T G(F ξᵢ)),
+//!
+//! for samples ξᵢ from a [`Proposal`], their [`PriorWeights`] wᵢ, and a factor F of the input kernel. The ξᵢ stay the
+//! same as T and F move, so the estimate is a smooth function of both.
 
 use std::sync::Arc;
 
-use cnn_arch::support::{integrate, normal_density, stream};
-use cnn_arch::{Op, Real, Tape, linalg};
-use faer::{Mat, MatRef};
+use bnn_numerics::linalg::{self, dot};
+use bnn_numerics::{Real, effective_size_of_normalised, integrate, normal_density, softmax, stream};
+use cnn_arch::{Activation, Tape};
+use faer::{Mat, MatRef, RowRef};
 use rayon::prelude::*;
 
-use super::{Law, Proposal, Tilted, rays, remote};
+use super::control_variates::PriorWeights;
+use super::proposal::Weighted;
+use super::{Covariances, Law, Proposal, Tilted, rays, remote};
 use crate::ScalarCumulant;
 use crate::frame::Frame;
-use crate::legendre::dot;
-use crate::readout::{Action, Readout, row_dots, scaled_rows};
-use crate::scalar_cumulant::{Form, effective_count, normalise};
+use crate::matrix::{row_dots, scaled_rows};
+use crate::readout::{Action, Readout};
+use crate::scalar_cumulant::Form;
 
-pub(super) const CHUNK: usize = 512;
-/// Sums over chunks are split this many ways, whatever the number of threads.
+/// The samples in one chunk, which has its own random stream.
+const CHUNK: usize = 512;
+/// A stream's number holds the chunk in this many bits, and the set above them.
+const CHUNK_BITS: u32 = 24;
+/// Sums over chunks are split this many ways, whatever the number of threads. Large matrices get fewer, to save memory.
 const GROUPS: usize = 16;
+const GROUPS_IF_LARGE: usize = 4;
+const LARGE_ROWS: usize = 512;
+/// Products of smaller weights would be subnormal numbers, which are slow.
+const NEGLIGIBLE_WEIGHT: f64 = 1e-200;
+/// Above this rank, E ξξᵀ is found by Stein's identity.
+const STEIN_RANK: usize = 8;
+/// Below this relative entropy, the sample's own untilted E ξξᵀ is subtracted in place of I, which cancels its noise.
+const NEAR_PRIOR: f64 = 0.2;
+/// A cell with less than this share of its variance left is dependent on the others.
+const MAP_RANK_TOLERANCE: f64 = 1e-14;
+
+/// Names the random streams of one set of samples.
+#[derive(Clone, Copy)]
+pub(crate) struct SampleSet {
+    pub seed: u64,
+    pub number: u64,
+}
 
 /// Samples of ξ, and what does not change with the input kernel.
 struct Draws {
+    /// Chunk by chunk, one sample to a row.
     normals: Vec<Mat<f64>>,
     /// ln(prior / proposal).
     log_ratios: Vec<f64>,
     /// The maps at the limit kernel.
     limit_maps: Arc<Vec<Mat<f64>>>,
-    /// E G at the limit kernel, if known.
-    limit_mean: Option<Mat<f64>>,
+    /// E G at the limit kernel, from the recursion.
+    limit_mean: Mat<f64>,
 }
 
 pub(crate) struct SampledLaw {
     pub(super) readout: Readout,
+    /// F.
     pub(super) factor: Mat<f64>,
     draws: Draws,
+    /// The maps of the channels F ξᵢ, chunk by chunk.
     maps: Arc<Vec<Mat<f64>>>,
-    /// Orthonormal, centred control variates.
-    controls: Vec<Vec<f64>>,
-    /// The weights with no tilt, as logarithms.
-    log_weights: Vec<f64>,
+    prior_weights: PriorWeights,
 }
 
 fn maps_of(readout: &Readout, normals: &[Mat<f64>], factor: &Mat<f64>) -> Arc<Vec<Mat<f64>>> {
@@ -49,127 +73,158 @@ fn maps_of(readout: &Readout, normals: &[Mat<f64>], factor: &Mat<f64>) -> Arc<Ve
     Arc::new(normals.par_iter().map_init(Tape::default, chunk).collect())
 }
 
-/// Whether the activations have no jump, so that their derivatives tell the whole story. Stein's identity
-/// E σ′(x) = E xσ(x) fails at a jump.
-fn is_continuous(readout: &Readout) -> bool {
-    readout.block.ops().iter().all(|op| {
-        let Op::Activation(activation) = op else { return true };
-        let defect = |x: f64| (activation.derivative(x + 0.3) - x * activation.apply(x + 0.3)) * normal_density(x);
-        integrate(&defect, &[-9.0, -0.3, 9.0], 1e-7).abs() < 1e-4
-    })
+/// Whether σ has no jump. Stein's identity, E σ′(x + c) = E x·σ(x + c) for a standard normal x, fails at one.
+fn is_continuous(activation: &dyn Activation) -> bool {
+    /// c, which keeps a symmetry of σ from hiding a jump.
+    const OFFSET: f64 = 0.3;
+    const REACH: f64 = 9.0;
+    const QUADRATURE_ERROR: f64 = 1e-7;
+    const LEAST_DEFECT: f64 = 1e-4;
+    let defect = |x: f64| (activation.derivative(x + OFFSET) - x * activation.apply(x + OFFSET)) * normal_density(x);
+    integrate(&defect, &[-REACH, -OFFSET, REACH], QUADRATURE_ERROR).abs() < LEAST_DEFECT
 }
 
 impl SampledLaw {
-    /// Draws about `count` samples, at the limit kernel. `stream_id` names the seed and the set of samples.
+    /// Draws about `count` samples, at the `limit` kernel, where E G is `limit_mean`.
     pub fn new(
         readout: &Readout,
-        (limit, limit_mean): (&Frame, Option<&Mat<f64>>),
+        limit: &Frame,
+        limit_mean: &Mat<f64>,
         proposal: &Proposal,
         count: usize,
-        (seed, set): (u64, u64),
+        set: SampleSet,
     ) -> Self {
-        let draw = |chunk: usize| proposal.draw(&mut stream(seed, "tilted samples", set << 24 | chunk as u64), CHUNK);
-        let (normals, log_ratios): (Vec<_>, Vec<_>) = (0..count.div_ceil(CHUNK)).into_par_iter().map(draw).unzip();
-        let maps = maps_of(readout, &normals, &limit.factor);
-        let draws = Draws {
-            normals,
-            log_ratios: log_ratios.concat(),
-            limit_maps: maps.clone(),
-            limit_mean: limit_mean.cloned(),
+        let draw_chunk = |chunk: usize| {
+            let mut rng = stream(set.seed, "tilted samples", set.number << CHUNK_BITS | chunk as u64);
+            let Weighted { points, log_ratios } = proposal.draw(&mut rng, CHUNK);
+            (points, log_ratios)
         };
-        let (readout, factor) = (readout.clone(), limit.factor.clone());
-        let mut law = Self { readout, factor, draws, maps, controls: Vec::new(), log_weights: Vec::new() };
-        law.calibrate(None);
-        law
+        let (normals, log_ratios): (Vec<_>, Vec<_>) =
+            (0..count.div_ceil(CHUNK)).into_par_iter().map(draw_chunk).unzip();
+        let log_ratios = log_ratios.concat();
+        let maps = maps_of(readout, &normals, &limit.factor);
+        Self {
+            readout: readout.clone(),
+            factor: limit.factor.clone(),
+            prior_weights: PriorWeights::new(&log_ratios, None),
+            draws: Draws { normals, log_ratios, limit_maps: maps.clone(), limit_mean: limit_mean.clone() },
+            maps,
+        }
     }
 
     /// Keeps the samples of ξ, for another input kernel.
     pub fn move_to(&mut self, frame: &Frame) {
+        // This frees the old maps before the new ones are made.
         self.maps = self.draws.limit_maps.clone();
         self.maps = maps_of(&self.readout, &self.draws.normals, &frame.factor);
         self.factor = frame.factor.clone();
     }
 
     pub fn count(&self) -> usize {
-        self.log_weights.len()
+        self.draws.log_ratios.len()
     }
 
-    pub(super) fn normals(&self, sample: usize) -> faer::RowRef<'_, f64> {
+    /// The length of ξ.
+    pub(super) fn rank(&self) -> usize {
+        self.factor.ncols()
+    }
+
+    /// One sample's ξ.
+    pub(super) fn normals(&self, sample: usize) -> RowRef<'_, f64> {
         self.draws.normals[sample / CHUNK].row(sample % CHUNK)
     }
 
+    /// |ξ|² for each sample.
+    pub(super) fn squared_norms(&self) -> Vec<f64> {
+        self.draws.normals.iter().flat_map(|normals| row_dots(normals, normals)).collect()
+    }
+
+    /// tr(T G) for each of these maps.
     fn values(&self, action: &Action, maps: &[Mat<f64>]) -> Vec<f64> {
         maps.par_iter().map(|maps| self.readout.values(action, maps)).collect::<Vec<_>>().concat()
     }
 
-    /// `centred` is a statistic of each sample whose mean under the prior is 0.
-    fn calibrate(&mut self, centred: Option<Vec<f64>>) {
-        let ratios: Vec<f64> = self.draws.log_ratios.iter().map(|log_ratio| log_ratio.exp()).collect();
-        let count = ratios.len() as f64;
-        let second = centred.map(|values| values.iter().zip(&ratios).map(|(value, ratio)| value * ratio).collect());
-        let candidates = [Some(ratios.iter().map(|ratio| ratio - 1.0).collect::<Vec<f64>>()), second];
-        let (mut shares, mut means) = (vec![1.0; ratios.len()], Vec::new());
-        self.controls.clear();
-        for mut control in candidates.into_iter().flatten() {
-            let (size, mut mean) = (dot(&control, &control).sqrt(), control.iter().sum::<f64>() / count);
-            control.iter_mut().for_each(|value| *value -= mean);
-            for (earlier, earlier_mean) in self.controls.iter().zip(&means) {
-                let overlap = dot(&control, earlier);
-                control.iter_mut().zip(earlier).for_each(|(value, earlier)| *value -= overlap * earlier);
-                mean -= overlap * earlier_mean;
-            }
-            let norm = dot(&control, &control).sqrt();
-            // A mean many errors away from 0 shows a sample too poor for a small correction to mend.
-            if norm > 1e-7 * size && mean.abs() * count < 8.0 * norm {
-                control.iter_mut().for_each(|value| *value /= norm);
-                shares.iter_mut().zip(&control).for_each(|(share, value)| *share -= count * mean / norm * value);
-                self.controls.push(control);
-                means.push(mean / norm);
-            }
-        }
-        let log_weight = |(share, log_ratio): (&f64, &f64)| log_ratio + (share.max(0.05) / count).ln();
-        self.log_weights = shares.iter().zip(&self.draws.log_ratios).map(log_weight).collect();
-        let total = cnn_arch::support::log_sum_exp(&self.log_weights);
-        self.log_weights.iter_mut().for_each(|log_weight| *log_weight -= total);
-    }
-
-    /// Sums what `add` makes of each chunk and its weights.
+    /// Sums what `add` makes of each chunk's number and its weights.
     fn sum_chunks(
         &self,
         empty: &Mat<f64>,
         weights: &[f64],
         add: impl Fn(&mut Mat<f64>, usize, &[f64]) + Sync,
     ) -> Mat<f64> {
-        let (chunks, groups) = (self.maps.len(), if empty.nrows() > 512 { GROUPS / 4 } else { GROUPS });
-        let of_group = |group: usize| {
+        let chunks = self.maps.len();
+        let groups = if empty.nrows() > LARGE_ROWS { GROUPS_IF_LARGE } else { GROUPS };
+        let sum_of_group = |group: usize| {
             let mut sum = empty.clone();
-            (group..chunks).step_by(groups).for_each(|chunk| add(&mut sum, chunk, &weights[chunk * CHUNK..][..CHUNK]));
+            for chunk in (group..chunks).step_by(groups) {
+                add(&mut sum, chunk, &weights[chunk * CHUNK..][..CHUNK]);
+            }
             sum
         };
-        let sums: Vec<_> = (0..groups.min(chunks)).into_par_iter().map(of_group).collect();
+        let sums: Vec<_> = (0..groups.min(chunks)).into_par_iter().map(sum_of_group).collect();
         sums.into_iter().reduce(|total, sum| total + sum).unwrap_or_else(|| empty.clone())
     }
 
-    fn rooted_maps(&self, chunk: usize, weights: &[f64]) -> Mat<f64> {
-        // Products of tinier weights would be subnormal numbers, which are slow.
-        let roots: Vec<f64> = weights.iter().map(|&weight| if weight > 1e-200 { weight.sqrt() } else { 0.0 }).collect();
-        scaled_rows(&self.maps[chunk], &roots)
+    /// One chunk's maps, each times the root of its weight.
+    fn weighted_maps(&self, chunk: usize, weights: &[f64]) -> Mat<f64> {
+        let root = |&weight: &f64| if weight > NEGLIGIBLE_WEIGHT { weight.sqrt() } else { 0.0 };
+        scaled_rows(&self.maps[chunk], &weights.iter().map(root).collect::<Vec<_>>())
     }
 
+    /// The law under a tilt whose tr(T G) are these `values`.
     fn with_values(&self, tilt: Mat<f64>, values: Vec<f64>) -> Option<Tilted> {
-        let mut weights: Vec<f64> = self.log_weights.iter().zip(&values).map(|(base, value)| base + value).collect();
-        let log_mgf = Some(normalise(&mut weights)).filter(|log_mgf| log_mgf.is_finite())?;
+        let mut weights: Vec<f64> =
+            self.prior_weights.logs.iter().zip(&values).map(|(log, value)| log + value).collect();
+        let log_mgf = softmax(&mut weights);
+        if !log_mgf.is_finite() {
+            return None;
+        }
         let sum = self.sum_chunks(&self.readout.empty_sum(), &weights, |sum, chunk, weights| {
-            self.readout.add_maps(sum, self.rooted_maps(chunk, weights).as_ref());
+            self.readout.add_maps(sum, self.weighted_maps(chunk, weights).as_ref());
         });
-        let (mean, cost) = (self.readout.finish_sum(sum), dot(&weights, &values) - log_mgf);
-        Some(Tilted { tilt, log_mgf, mean, cost, effective: effective_count(&weights), values, weights })
+        Some(Tilted {
+            tilt,
+            log_mgf,
+            mean: self.readout.finish_sum(sum),
+            entropy: dot(&weights, &values) - log_mgf,
+            effective: effective_size_of_normalised(&weights),
+            values,
+            weights,
+        })
     }
 
     /// The change in each sample's weight that the tilt makes.
-    pub(super) fn weight_changes(&self, tilted: &Tilted) -> Vec<f64> {
-        tilted.weights.iter().zip(&self.log_weights).map(|(weight, base)| weight - base.exp()).collect()
+    fn weight_changes(&self, tilted: &Tilted) -> Vec<f64> {
+        tilted.weights.iter().zip(&self.prior_weights.logs).map(|(weight, log)| weight - log.exp()).collect()
     }
+
+    /// Σ weightᵢ·ξᵢξᵢᵀ.
+    fn second_moment(&self, weights: &[f64]) -> Mat<f64> {
+        self.sum_chunks(&Mat::zeros(self.rank(), self.rank()), weights, |sum, chunk, weights| {
+            let normals = &self.draws.normals[chunk];
+            f64::matmul(sum.as_mut(), true, scaled_rows(normals, weights).transpose(), normals.as_ref(), 1.0);
+        })
+    }
+
+    /// E ξξᵀ − I = E ∇f ξᵀ for f(ξ) = tr(T G), by parts. Its noise grows with √rank, where that of the plain average
+    /// grows with the rank; but it needs a derivative.
+    fn excess_by_stein(&self, tilted: &Tilted) -> Mat<f64> {
+        let action = self.readout.action(tilted.tilt.as_ref());
+        self.sum_chunks(&Mat::zeros(self.rank(), self.rank()), &tilted.weights, |sum, chunk, weights| {
+            let normals = &self.draws.normals[chunk];
+            let mut tape = Tape::default();
+            let maps = self.readout.maps(normals.as_ref(), self.factor.as_ref(), &mut tape);
+            let acted = scaled_rows(&self.readout.act(&action, maps.as_ref()), weights);
+            let gradients = self.readout.gradients(&acted, self.factor.as_ref(), &mut tape);
+            f64::matmul(sum.as_mut(), true, gradients.transpose(), normals.as_ref(), 1.0);
+        })
+    }
+}
+
+/// Σ weightᵢ·(xᵢ − x̄)(yᵢ − ȳ), for weights that sum to 1.
+fn weighted_covariance(weights: &[f64], xs: &[f64], ys: &[f64]) -> f64 {
+    let x_mean = dot(xs, weights);
+    let y_mean = dot(ys, weights);
+    weights.iter().zip(xs.iter().zip(ys)).map(|(weight, (x, y))| weight * (x - x_mean) * (y - y_mean)).sum()
 }
 
 impl Law for SampledLaw {
@@ -180,15 +235,16 @@ impl Law for SampledLaw {
     fn along(&mut self, direction: MatRef<f64>) -> Option<ScalarCumulant> {
         let action = self.readout.action(direction);
         let values = self.values(&action, &self.maps);
-        let centred = self.draws.limit_mean.as_ref().map(|mean| {
-            let at_limit = Arc::ptr_eq(&self.maps, &self.draws.limit_maps);
-            let values = if at_limit { values.clone() } else { self.values(&action, &self.draws.limit_maps) };
-            let mean = linalg::inner(direction, mean.as_ref());
-            values.into_iter().map(|value| value - mean).collect()
-        });
-        self.calibrate(centred);
-        let finite = values.iter().all(|value| value.is_finite());
-        finite.then(|| ScalarCumulant(Form::Samples { values, log_weights: self.log_weights.clone() }))
+
+        // The control variate is the same statistic at the limit kernel, whose mean the recursion gives.
+        let is_at_limit = Arc::ptr_eq(&self.maps, &self.draws.limit_maps);
+        let mut centred = if is_at_limit { values.clone() } else { self.values(&action, &self.draws.limit_maps) };
+        let exact_mean = linalg::inner(direction, self.draws.limit_mean.as_ref());
+        centred.iter_mut().for_each(|value| *value -= exact_mean);
+        self.prior_weights = PriorWeights::new(&self.draws.log_ratios, Some(&centred));
+
+        let is_finite = values.iter().all(|value| value.is_finite());
+        is_finite.then(|| ScalarCumulant(Form::Samples { values, log_weights: self.prior_weights.logs.clone() }))
     }
 
     fn tilted(&self, tilt: Mat<f64>) -> Option<Tilted> {
@@ -201,37 +257,22 @@ impl Law for SampledLaw {
         self.with_values(direction * strength, values.iter().map(|value| strength * value).collect())
     }
 
-    fn covariances(&self, tilted: &Tilted, other: MatRef<f64>) -> [f64; 3] {
-        let values = [&tilted.values, &self.values(&self.readout.action(other), &self.maps)];
-        let means = values.map(|values| dot(values, &tilted.weights));
-        [(0, 0), (0, 1), (1, 1)].map(|(a, b)| {
-            let terms = tilted.weights.iter().zip(values[a].iter().zip(values[b]));
-            terms.map(|(weight, (x, y))| weight * (x - means[a]) * (y - means[b])).sum()
-        })
+    fn covariances(&self, tilted: &Tilted, other: MatRef<f64>) -> Covariances {
+        let other_values = self.values(&self.readout.action(other), &self.maps);
+        Covariances {
+            own: weighted_covariance(&tilted.weights, &tilted.values, &tilted.values),
+            cross: weighted_covariance(&tilted.weights, &tilted.values, &other_values),
+            other: weighted_covariance(&tilted.weights, &other_values, &other_values),
+        }
     }
 
-    fn excess(&self, tilted: &Tilted) -> Mat<f64> {
-        let rank = self.factor.ncols();
-        let empty = Mat::zeros(rank, rank);
-        // Integrating by parts, E ξξᵀ − I = E ∇f ξᵀ. Its noise grows with √rank, where the plain average's grows with
-        // the rank; but it needs a derivative.
-        let excess = if rank > 8 && is_continuous(&self.readout) {
-            let action = self.readout.action(tilted.tilt.as_ref());
-            self.sum_chunks(&empty, &tilted.weights, |sum, chunk, weights| {
-                let (normals, mut tape) = (&self.draws.normals[chunk], Tape::default());
-                let maps = self.readout.maps(normals.as_ref(), self.factor.as_ref(), &mut tape);
-                let acted = scaled_rows(&self.readout.act(&action, maps.as_ref()), weights);
-                let gradients = self.readout.gradients(&acted, self.factor.as_ref(), &mut tape);
-                f64::matmul(sum.as_mut(), true, gradients.transpose(), normals.as_ref(), 1.0);
-            })
+    fn excess_covariance(&self, tilted: &Tilted) -> Mat<f64> {
+        let excess = if self.rank() > STEIN_RANK && self.readout.block.activations().all(is_continuous) {
+            self.excess_by_stein(tilted)
+        } else if tilted.entropy < NEAR_PRIOR {
+            self.second_moment(&self.weight_changes(tilted))
         } else {
-            let near_prior = tilted.cost < 0.2;
-            let weights = if near_prior { self.weight_changes(tilted) } else { tilted.weights.clone() };
-            let moments = self.sum_chunks(&empty, &weights, |sum, chunk, weights| {
-                let normals = &self.draws.normals[chunk];
-                f64::matmul(sum.as_mut(), true, scaled_rows(normals, weights).transpose(), normals.as_ref(), 1.0);
-            });
-            if near_prior { moments } else { moments - Mat::<f64>::identity(rank, rank) }
+            self.second_moment(&tilted.weights) - Mat::<f64>::identity(self.rank(), self.rank())
         };
         (&excess + excess.transpose()) * 0.5
     }
@@ -239,18 +280,16 @@ impl Law for SampledLaw {
     fn map_factor(&self, tilted: &Tilted) -> Mat<f64> {
         let cells = self.readout.cells;
         let mut moment = self.sum_chunks(&Mat::zeros(cells, cells), &tilted.weights, |sum, chunk, weights| {
-            let maps = self.rooted_maps(chunk, weights);
+            let maps = self.weighted_maps(chunk, weights);
             f64::matmul_lower(sum.as_mut(), true, maps.transpose(), maps.as_ref(), 1.0);
         });
         linalg::mirror_lower(moment.as_mut());
-        linalg::semidefinite_factor(moment.as_ref(), 1e-14).transpose().to_owned()
+        linalg::semidefinite_factor(moment.as_ref(), MAP_RANK_TOLERANCE).transpose().to_owned()
     }
 
     fn log_mgf_variance(&self, tilted: &Tilted) -> f64 {
         // Λ is the log of a ratio of two sums, so the tilted less the plain weights carry its noise.
-        let changes = self.weight_changes(tilted);
-        (dot(&changes, &changes) - self.controls.iter().map(|control| dot(control, &changes).powi(2)).sum::<f64>())
-            .max(0.0)
+        self.prior_weights.residual_square(&self.weight_changes(tilted))
     }
 
     fn overshoot(&self, tilted: &Tilted) -> f64 {
@@ -259,12 +298,5 @@ impl Law for SampledLaw {
 
     fn misses_a_mode(&self, tilted: &Tilted) -> bool {
         self.readout.is_bounded() && remote::has_remote_mode(self, tilted)
-    }
-}
-
-impl SampledLaw {
-    /// |ξ|² for each sample.
-    pub(super) fn squared_norms(&self) -> Vec<f64> {
-        self.draws.normals.iter().flat_map(|normals| row_dots(normals, normals)).collect()
     }
 }

@@ -1,42 +1,65 @@
-//! The cheapest path of kernels that meets a goal.
+//! The path of kernels of least rate that meets a goal. By the contraction principle, the goal's rate is
 //!
-//! Every layer but the last is given a *push*: a direction for its tilt, and a relative entropy to spend along it. The
-//! last layer then meets the goal exactly, so each trial is a real path and its cost an upper bound. Working back
-//! gives each layer the tilt that the layers after it would pay for, and the pushes move towards those. Holding what a
-//! layer spends, and not its tilt, keeps the problem well conditioned at any depth.
+//! inf Σₖ αₖ·Iₖ(Kₖ₊₁ | Kₖ), over the K₂, …, K_{L+1} for which K_{L+1} meets the goal.
+//!
+//! Layer k makes the kernel Kₖ₊₁ = E G under a tilt Tₖ, and Iₖ is then the relative entropy of the tilted law to the
+//! prior. Every layer but the last is given a [`Control`]: the direction of Tₖ, and Iₖ. The last layer then meets the
+//! goal exactly, so each trial is a feasible path and its value an upper bound. Fixing Iₖ, and not the size of Tₖ,
+//! keeps the problem well conditioned at any depth.
+//!
+//! A search has three phases. [`starts`] and [`scan`] choose where to begin, [`descent`] finds a local optimum from
+//! each start, and [`estimate`] turns the best of those into a rate with an error.
 
+mod adjoint;
 mod comb;
 mod descent;
+mod directions;
+mod error_budget;
 mod estimate;
+mod first_guess;
+mod forward;
 mod linear;
-mod pricing;
+mod reestimate;
 mod scalar;
 mod scan;
 mod starts;
 
-use cnn_arch::{Monitor, linalg};
+use cnn_arch::Monitor;
 use faer::Mat;
 
 use self::comb::Unsampled;
-pub(crate) use self::scan::Lead;
+pub(crate) use self::directions::{LayerDirection, ScanDirection, alone_and_together};
 use crate::goal::Goal;
 use crate::law::Tilted;
-use crate::layer::{Attempt, Layer};
-use crate::{RateError, RateOptions, Stop};
+use crate::layer::Layer;
+use crate::{RateOptions, Stop};
 
-/// A relative entropy small enough for a layer to answer linearly.
-const PROBE: f64 = 0.004;
+/// A relative entropy small enough for a layer's kernel to be linear in its tilt.
+const PROBE_ENTROPY: f64 = 0.004;
+/// Two sampled values differ if they are this many standard errors apart.
+const SIGNIFICANT_ERRORS: f64 = 3.0;
+/// The name under which a search reports its progress.
+const TASK: &str = "cheapest path";
 
-/// A direction for a tilt, and the relative entropy to spend along it.
-pub(crate) type Push = (Mat<f64>, f64);
+/// What one of the earlier layers is told to do.
+#[derive(Clone)]
+pub(crate) struct Control {
+    /// Tₖ is a positive multiple of this.
+    pub direction: Mat<f64>,
+    /// Iₖ, which fixes that multiple.
+    pub entropy: f64,
+}
 
 /// What a search is given beyond its own starts. With any, it is a second search, and tries harder.
 #[derive(Clone, Default)]
 pub(crate) struct Hints {
-    pub leads: Vec<Lead>,
-    pub starts: Vec<Vec<Push>>,
+    /// Further directions to scan.
+    pub directions: Vec<ScanDirection>,
+    /// Further controls to descend from.
+    pub starts: Vec<Vec<Control>>,
 }
 
+/// A tilt for each hidden layer, and the rate of the kernels that they make.
 #[derive(Clone)]
 pub(crate) struct Path {
     /// Each hidden layer's law.
@@ -45,11 +68,11 @@ pub(crate) struct Path {
     pub value: f64,
     /// The sampling variance of the value.
     variance: f64,
-    /// Whether every layer did what it was asked, and if not, why.
+    /// Whether the last layer met the goal and the descent settled, and if not, why.
     pub stop: Stop,
-    /// Roughly how much a better path nearby would save.
+    /// Roughly how far the value lies above the local optimum.
     gap: f64,
-    /// How much of the value the goal gained by fitting the noise of its own samples.
+    /// How much of the value comes from the last tilt's fit to the noise of its own samples.
     overfit: f64,
 }
 
@@ -63,18 +86,45 @@ impl Path {
         self.stop == Stop::Converged
     }
 
+    /// Whether the goal was met, even if a descent on closed forms did not settle.
+    fn is_usable(&self) -> bool {
+        self.is_complete() || (self.gap > 0.0 && self.tilts.iter().all(|tilted| tilted.effective.is_infinite()))
+    }
+
+    /// The value, for comparing paths. One that is not usable comes last.
+    fn ranking(&self) -> f64 {
+        if self.is_usable() { self.value } else { f64::INFINITY }
+    }
+
+    /// The largest difference from `other`'s value that sampling alone may explain.
+    fn noise_against(&self, other: &Self) -> f64 {
+        SIGNIFICANT_ERRORS * (self.variance + other.variance).sqrt()
+    }
+
+    fn last(&self) -> &Tilted {
+        &self.tilts[self.tilts.len() - 1]
+    }
+
+    fn earlier(&self) -> &[Tilted] {
+        &self.tilts[..self.tilts.len() - 1]
+    }
+
     fn without_samples(mut self) -> Self {
         self.tilts.iter_mut().for_each(Tilted::drop_samples);
         self
     }
 
-    pub fn pushes(&self) -> Vec<Push> {
-        self.tilts[..self.tilts.len() - 1].iter().map(|tilted| (tilted.tilt.clone(), tilted.cost)).collect()
+    /// The controls that give this path again.
+    pub fn controls(&self) -> Vec<Control> {
+        let control = |tilted: &Tilted| Control { direction: tilted.tilt.clone(), entropy: tilted.entropy };
+        self.earlier().iter().map(control).collect()
     }
 }
 
+/// One minimisation. Its layers hold the input kernels and the samples of the path that was evaluated last.
 pub(crate) struct Search<'a> {
     pub layers: &'a mut [Layer],
+    /// αₖ: each layer's channels over the width n.
     pub alphas: &'a [f64],
     pub goal: &'a mut dyn Goal,
     pub options: RateOptions,
@@ -84,66 +134,17 @@ pub(crate) struct Search<'a> {
 }
 
 impl Search<'_> {
+    /// The index of the last layer, which is also the number of layers before it.
+    fn last_index(&self) -> usize {
+        self.layers.len() - 1
+    }
+
     fn is_exact(&self) -> bool {
         self.layers.iter().all(Layer::is_exact)
     }
 
-    /// The pushes that leave every earlier layer at its prior.
-    fn idle_pushes(&self) -> Vec<Push> {
-        let idle = |layer: &Layer| (Mat::zeros(layer.readout.rows(), layer.readout.rows()), 0.0);
-        self.layers[..self.layers.len() - 1].iter().map(idle).collect()
-    }
-
     /// Σ αₖ·Iₖ over the earlier layers.
-    fn spent_before_last(&self, path: &Path) -> f64 {
-        let earlier = &path.tilts[..path.tilts.len() - 1];
-        earlier.iter().zip(self.alphas).map(|(tilted, alpha)| alpha * tilted.cost.max(0.0)).sum()
-    }
-
-    /// Sends the pushes through the layers. `Ok(None)` if the numbers break down on the way.
-    fn forward(&mut self, pushes: &[Push], assess: bool) -> Result<Option<Path>, RateError> {
-        self.forward_from(Path::empty(), pushes, assess)
-    }
-
-    /// The same, for the layers that `path` has not been through.
-    fn forward_from(&mut self, mut path: Path, pushes: &[Push], assess: bool) -> Result<Option<Path>, RateError> {
-        let done = path.tilts.len();
-        let mut kernel = path.tilts.last().map(|tilted| self.layers[done - 1].kernel(tilted));
-        for (index, (layer, &alpha)) in self.layers.iter_mut().zip(self.alphas).enumerate().skip(done) {
-            self.monitor.progress("cheapest path", index as u64, self.alphas.len() as u64)?;
-            if kernel.is_some_and(|kernel| layer.move_to(kernel.as_ref()).is_none()) {
-                return Ok(None);
-            }
-            let (goal, monitor, mut fresh, mut cancelled) = (&mut *self.goal, self.monitor, None, Ok(()));
-            let attempt = match pushes.get(index) {
-                Some((direction, cost)) => layer.spend(direction.as_ref(), *cost),
-                None => layer.solve(&mut |law| {
-                    cancelled = monitor.progress("cheapest path", index as u64, index as u64 + 1);
-                    cancelled.ok()?;
-                    fresh = (assess && law.is_sampled()).then(|| goal.assess(law)).flatten();
-                    goal.solve(law)
-                }),
-            };
-            cancelled?;
-            let Some(Attempt { tilted, value, stop }) = attempt else { return Ok(None) };
-            path.value += alpha * value;
-            path.variance += alpha * alpha * layer.law_mut().log_mgf_variance(&tilted);
-            path.overfit += fresh.map_or(0.0, |fresh| 0.5 * alpha * (value - fresh));
-            // A layer that spent less than it was asked to has still made a real path.
-            if index == pushes.len() {
-                path.stop = stop;
-            }
-            kernel = Some(layer.kernel(&tilted));
-            path.tilts.push(tilted);
-        }
-        Ok(Some(path))
-    }
-
-    /// ∂Λ/∂K of a layer, scaled to be the tilt that it asks of the layer before it.
-    fn wanted_before(&mut self, index: usize, tilted: &Tilted) -> Mat<f64> {
-        let layer = &mut self.layers[index];
-        let excess = layer.law_mut().excess(tilted);
-        linalg::congruence(layer.frame().inverse.transpose(), excess.as_ref())
-            * (0.5 * self.alphas[index] / self.alphas[index - 1])
+    fn earlier_rate(&self, path: &Path) -> f64 {
+        path.earlier().iter().zip(self.alphas).map(|(tilted, alpha)| alpha * tilted.rate()).sum()
     }
 }

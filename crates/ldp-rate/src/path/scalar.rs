@@ -1,24 +1,36 @@
-//! Chains of closed forms on 1 × 1 kernels. The unknowns are the kernels' logarithms, which still resolve a layer that
-//! has all but collapsed. At most one layer of a local optimum can be on the concave part of its rate, so one start
+//! Chains of closed forms on 1 × 1 kernels.
+//!
+//! The unknowns are uₖ = ln(Kₖ₊₁ − b), which still resolve a layer that has all but collapsed. The gradient is
+//!
+//! ∂/∂uₖ Σ αⱼ·Iⱼ = αₖ·(Tₖ − Pₖ)·exp(uₖ),
+//!
+//! for the adjoint tilt Pₖ. At most one layer of a local optimum can be on the concave part of its rate, so one start
 //! for each layer, and an even one, find the global optimum.
 
 use std::cell::RefCell;
 
 use faer::Mat;
 
-use super::{Path, Search};
-use crate::layer::Attempt;
+use super::{Path, Search, TASK};
+use crate::chain::NEARLY_ZERO;
+use crate::layer::{Attempt, Layer};
 use crate::{Cumulant, RateError, Stop, legendre};
 
-struct Cost<'a, 'b>(RefCell<&'a mut Search<'b>>);
+const TOLERANCE: f64 = 1e-15;
+/// A solver that stops this near the optimum has converged, whatever made it stop.
+const NEGLIGIBLE_GAP: f64 = 1e-9;
+/// The steps of L-BFGS between restarts.
+const STEPS_PER_RESTART: usize = 200;
+/// A last kernel whose logarithm falls by more than this has met its goal only to within rounding.
+const UNRESOLVED_FALL: f64 = 75.0;
 
-impl Cumulant for Cost<'_, '_> {
+/// The path's value as a function of u. Its Legendre transform at 0 is minus its minimum.
+struct Objective<'a, 'b>(RefCell<&'a mut Search<'b>>);
+
+impl Cumulant for Objective<'_, '_> {
     fn evaluate(&self, logs: &[f64]) -> Option<(f64, Vec<f64>)> {
-        self.0
-            .borrow_mut()
-            .through(logs)
-            .filter(|(path, _)| path.is_complete())
-            .map(|(path, slopes)| (path.value, slopes))
+        let Evaluation { path, gradient } = self.0.borrow_mut().through(logs)?;
+        path.is_complete().then_some((path.value, gradient))
     }
 
     fn hessian(&self, _logs: &[f64]) -> Mat<f64> {
@@ -26,20 +38,79 @@ impl Cumulant for Cost<'_, '_> {
     }
 
     fn steps_per_hessian(&self) -> usize {
-        200
+        STEPS_PER_RESTART
     }
+}
+
+struct Evaluation {
+    path: Path,
+    /// Of the path's value, in u.
+    gradient: Vec<f64>,
+}
+
+/// ln(K − b) at the limit.
+fn log_limit(layer: &Layer) -> f64 {
+    layer.limit_mean[(0, 0)].ln()
 }
 
 impl Search<'_> {
     pub(crate) fn is_scalar(&self) -> bool {
-        let moves = |layer: &crate::layer::Layer| layer.readout.rows() == 1 && layer.limit_mean[(0, 0)] > 0.0;
-        self.is_exact() && self.layers.iter().all(moves)
+        self.is_exact() && self.layers.iter().all(|layer| layer.readout.rows() == 1 && layer.limit_mean[(0, 0)] > 0.0)
     }
 
-    /// The path on which each earlier kernel, less its bias, has this logarithm, and the cost's slopes in them.
-    fn through(&mut self, logs: &[f64]) -> Option<(Path, Vec<f64>)> {
+    /// The local optimum from each start.
+    pub(super) fn scalar_paths(&mut self) -> Result<Vec<Path>, RateError> {
+        let last = self.last_index();
+        let at_limit: Vec<f64> = self.layers[..last].iter().map(log_limit).collect();
+        let Some(Evaluation { path: last_alone, .. }) = self.through(&at_limit) else { return Ok(Vec::new()) };
+        let mut distance = last_alone.last().mean[(0, 0)].ln() - log_limit(&self.layers[last]);
+        if distance < -UNRESOLVED_FALL {
+            distance = NEARLY_ZERO.ln();
+        }
+        if last == 0 || !distance.is_finite() || self.proves_infeasible(&last_alone) {
+            return Ok(vec![last_alone]);
+        }
+
+        let mut starts = vec![self.scalar_start(|_| distance / (last + 1) as f64)];
+        if distance < 0.0 {
+            for collapsing in 0..=last {
+                starts.push(self.scalar_start(|index| if index == collapsing { distance } else { 0.0 }));
+            }
+        }
+        let mut paths = Vec::new();
+        for start in starts {
+            self.monitor.progress(TASK, paths.len() as u64, last as u64 + 2)?;
+            paths.extend(self.descend_scalar(&start));
+        }
+        if paths.is_empty() {
+            paths.push(Path { stop: Stop::Stalled, ..last_alone });
+        }
+        Ok(paths)
+    }
+
+    /// The u for which each layer adds its own `change` to the logarithm, on top of what it inherits.
+    fn scalar_start(&self, change: impl Fn(usize) -> f64) -> Vec<f64> {
+        let mut logs = Vec::new();
+        let mut inherited = 0.0;
+        for (index, layer) in self.layers[..self.last_index()].iter().enumerate() {
+            let log = log_limit(layer) + inherited + change(index);
+            inherited = ((log.exp() + layer.readout.bias()) / layer.limit_kernel()[(0, 0)]).ln();
+            logs.push(log);
+        }
+        logs
+    }
+
+    fn descend_scalar(&mut self, start: &[f64]) -> Option<Path> {
+        let found = legendre(&Objective(RefCell::new(self)), &vec![0.0; start.len()], start, TOLERANCE)?;
+        let stop = if found.shortfall < NEGLIGIBLE_GAP { Stop::Converged } else { found.stop };
+        Some(Path { stop, gap: found.shortfall.max(0.0), ..self.through(&found.tilt)?.path })
+    }
+
+    /// The path with u = `logs`.
+    fn through(&mut self, logs: &[f64]) -> Option<Evaluation> {
+        let one = Mat::full(1, 1, 1.0);
         let mut path = Path::empty();
-        let (one, mut slopes) = (Mat::full(1, 1, 1.0), Vec::new());
+        let mut gradient = Vec::new();
         for index in 0..self.layers.len() {
             if let Some(before) = index.checked_sub(1) {
                 let kernel = logs[before].exp() + self.layers[before].readout.bias();
@@ -50,48 +121,16 @@ impl Search<'_> {
                 None => self.goal.solve(self.layers[index].law_mut())?,
             };
             if let Some(before) = index.checked_sub(1) {
-                let own: &crate::law::Tilted = &path.tilts[before];
-                let wanted = self.wanted_before(index, &tilted)[(0, 0)];
-                slopes.push(self.alphas[before] * (own.tilt[(0, 0)] * own.mean[(0, 0)] - wanted * logs[before].exp()));
+                let own_slope = path.tilts[before].tilt[(0, 0)] * path.tilts[before].mean[(0, 0)];
+                let adjoint = self.adjoint_before(index, &tilted)[(0, 0)];
+                gradient.push(self.alphas[before] * (own_slope - adjoint * logs[before].exp()));
             }
             path.value += self.alphas[index] * value;
-            path.stop = if stop == Stop::Converged { path.stop } else { stop };
+            if stop != Stop::Converged {
+                path.stop = stop;
+            }
             path.tilts.push(tilted);
         }
-        Some((path, slopes))
-    }
-
-    pub(super) fn scalar_paths(&mut self) -> Result<Vec<Path>, RateError> {
-        let last = self.layers.len() - 1;
-        let limits: Vec<f64> = self.layers.iter().map(|layer| layer.limit_mean[(0, 0)].ln()).collect();
-        let Some((alone, _)) = self.through(&limits[..last]) else { return Ok(Vec::new()) };
-        // A goal that the last layer met only to within rounding may lie further out than its mean shows.
-        let distance = match alone.tilts[last].mean[(0, 0)].ln() - limits[last] {
-            far if far < -75.0 => crate::chain::NEARLY_ZERO.ln(),
-            distance => distance,
-        };
-        if last == 0 || !distance.is_finite() || self.is_hopeless(&alone) {
-            return Ok(vec![alone]);
-        }
-        let mut paths = Vec::new();
-        for payer in [None].into_iter().chain((0..=last).filter(|_| distance < 0.0).map(Some)) {
-            self.monitor.progress("cheapest path", paths.len() as u64, last as u64 + 2)?;
-            let (mut start, mut scale) = (Vec::new(), 0.0);
-            for (index, layer) in self.layers[..last].iter().enumerate() {
-                let own =
-                    payer.map_or(distance / (last + 1) as f64, |payer| if payer == index { distance } else { 0.0 });
-                start.push(limits[index] + scale + own);
-                scale = ((start[index].exp() + layer.readout.bias()) / layer.limit_kernel()[(0, 0)]).ln();
-            }
-            let Some(found) = legendre(&Cost(RefCell::new(self)), &vec![0.0; last], &start, 1e-15) else { continue };
-            let stop = if found.shortfall < 1e-9 { Stop::Converged } else { found.stop };
-            paths.extend(self.through(&found.tilt).map(|(path, _)| Path {
-                stop,
-                gap: found.shortfall.max(0.0),
-                ..path
-            }));
-        }
-        paths.extend(paths.is_empty().then_some(Path { stop: Stop::Stalled, ..alone }));
-        Ok(paths)
+        Some(Evaluation { path, gradient })
     }
 }

@@ -1,20 +1,21 @@
 //! Target kernels and outputs that no network makes.
+//!
+//! K − b·11ᵀ is a mean of the matrices G − b·11ᵀ. So it is positive semidefinite, has its entries within their bounds,
+//! and lies in their linear span. An output lies in the range of K.
 
-use cnn_arch::linalg::{self, Cholesky};
+use bnn_numerics::linalg;
 use faer::{Mat, MatRef};
 
 use super::bounds::{Interval, entry_bounds};
 use super::structure::{is_analytic, may_be_flat, may_lose_rank, may_vanish};
+use super::subspace::Subspace;
 use super::{Span, TOLERANCE, Verdict, near_miss, put_to_networks};
 use crate::chain::Chain;
 use crate::frame::leading_eigen;
 use crate::layer::Layer;
-use crate::packed::{covariance_fits, gaussian_covariance, pack, unpack};
-use crate::readout::shifted;
+use crate::matrix::{eigenvalues, rescaled, shifted};
 use crate::{Rate, RateError};
 
-/// A span's blur is multiplied by this before anything is said to lie off it.
-const BLUR_MARGIN: f64 = 30.0;
 /// A few units in the last place.
 const ROUNDING: f64 = 4.0 * f64::EPSILON;
 /// A direction counts as one where every network has some variance if it holds this share of the limit's.
@@ -37,51 +38,12 @@ enum Edge {
     Near,
 }
 
-/// The linear span of G − b·11ᵀ.
-enum Subspace {
-    /// All symmetric matrices on this range.
-    OnRange(Span),
-    /// The range of this covariance H of packed matrices, with the factor of H + ε.
-    Masked { covariance: Mat<f64>, ridged: Cholesky, blur: f64 },
-}
-
-impl Subspace {
-    const RIDGE: f64 = 1e-11;
-
-    fn new(layer: &Layer, maps: &Span) -> Result<Self, RateError> {
-        let readout = &layer.readout;
-        let rows = readout.rows();
-        if readout.taps.len() > 1 && covariance_fits(readout, rows) {
-            let covariance = gaussian_covariance(readout, maps.basis.transpose(), Mat::identity(rows, rows).as_ref());
-            let ridge = Self::RIDGE * covariance.norm_max().max(1e-200);
-            let mut ridged = covariance.clone();
-            (0..ridged.nrows()).for_each(|i| ridged[(i, i)] += ridge);
-            if let Some(ridged) = Cholesky::new(ridged) {
-                return Ok(Self::Masked { covariance, ridged, blur: maps.blur });
-            }
-        }
-        Ok(Self::OnRange(maps.of_features(readout, false)?))
-    }
-
-    /// The part of `excess` that lies off the subspace, and the share of a target that rounding could have put there.
-    fn outside(&self, excess: MatRef<f64>) -> (Mat<f64>, f64) {
+impl Edge {
+    /// How far from an edge a value still counts as on it, given its `rounding` and the limit's `distance` from there.
+    fn margin(self, rounding: f64, distance: f64) -> f64 {
         match self {
-            Self::OnRange(range) => {
-                let projector = linalg::gram(range.basis.as_ref());
-                (excess - linalg::congruence(projector.as_ref(), excess), BLUR_MARGIN * range.blur)
-            }
-            // ε(H + ε)⁻¹ leaves only what lies outside the range of H.
-            Self::Masked { covariance, ridged, blur } => {
-                let mut rest = MatRef::from_column_major_slice(&pack(excess), covariance.nrows(), 1).to_owned();
-                let mut sizes = Vec::new();
-                for _ in 0..12 {
-                    rest -= linalg::product(covariance.as_ref(), ridged.solve(rest.as_ref()).as_ref());
-                    sizes.push(rest.norm_l2());
-                }
-                // A remainder that is still shrinking lies along a direction that is barely in the span.
-                let barely_inside = if sizes[11] < 0.99 * sizes[3] { 1e-4 } else { 0.0 };
-                (unpack(rest.col_as_slice(0), excess.nrows()), barely_inside + BLUR_MARGIN * blur)
-            }
+            Self::Exact => rounding,
+            Self::Near => near_miss(rounding, distance),
         }
     }
 }
@@ -97,57 +59,75 @@ struct Reach<'a> {
 impl Reach<'_> {
     /// Why this argument puts the kernel out of reach, if it does.
     fn objection(&self, argument: Argument, kernel: MatRef<f64>, edge: Edge) -> Option<String> {
-        let bias = self.layer.readout.bias();
-        let excess = shifted(kernel, -bias);
-        let rows = excess.nrows();
+        let excess = shifted(kernel, -self.layer.readout.bias());
         let slack = TOLERANCE * kernel.norm_l2();
-        let less_bias = if bias > 0.0 { ", less the bias variance," } else { "" };
-        let flat = may_be_flat(&self.layer.readout.block);
-        let first_entry = |is_wrong: &dyn Fn(usize, usize, Interval) -> bool| {
-            let index = (0..rows * rows).find(|&index| is_wrong(index / rows, index % rows, self.bounds[index]))?;
-            let (i, j) = (index / rows, index % rows);
-            let (low, high) = (self.bounds[index].0 + bias, self.bounds[index].1 + bias);
-            Some(format!(
-                "entry ({i}, {j}) is {}, but the activation keeps it between {low} and {high}",
-                kernel[(i, j)]
-            ))
-        };
+        let is_flat = may_be_flat(&self.layer.readout.block);
         match argument {
-            Argument::NotSemidefinite => {
-                let lowest = linalg::symmetric_eigen(excess.as_ref())?.0[0];
-                (lowest < -slack).then(|| {
-                    format!("the target{less_bias} is not positive semidefinite: it has the eigenvalue {lowest:.3e}")
-                })
-            }
-            Argument::OutOfRange => {
-                first_entry(&|i, j, (low, high)| !(low - slack..=high + slack).contains(&excess[(i, j)]))
-            }
-            Argument::OffSubspace => {
-                let (outside, allowance) = self.subspace.outside(excess.as_ref());
-                let share = outside.norm_l2() / kernel.norm_l2().max(outside.norm_l2());
-                (share > TOLERANCE + allowance).then(|| {
-                    format!(
-                        "the target lies off the subspace that this mask and these inputs can reach, by {share:.1e} \
-                         of its norm"
-                    )
-                })
-            }
-            Argument::AtOpenEnd => first_entry(&|i, j, (_, high)| {
-                let room = high - self.layer.limit_mean[(i, j)];
-                let margin = if edge == Edge::Near { near_miss(ROUNDING * (high + bias), room) } else { 0.0 };
-                !flat && high > 0.0 && high.is_finite() && room > 0.0 && excess[(i, j)] >= high - margin
+            Argument::NotSemidefinite => self.negative_eigenvalue(&excess, slack),
+            Argument::OutOfRange => self.first_wrong_entry(kernel, |i, j| {
+                let Interval { low, high } = self.bounds_of(i, j);
+                !(low - slack..=high + slack).contains(&excess[(i, j)])
             }),
-            Argument::Singular => (!flat && self.loses_rank(&excess, edge)).then(|| {
-                format!("the target{less_bias} is singular in a direction where every network has some variance")
+            Argument::OffSubspace => self.distance_off_subspace(&excess, kernel.norm_l2()),
+            Argument::AtOpenEnd => {
+                self.first_wrong_entry(kernel, |i, j| !is_flat && self.is_at_upper_end(&excess, i, j, edge))
+            }
+            Argument::Singular => (!is_flat && self.loses_rank(&excess, edge)).then(|| {
+                format!("{} is singular in a direction where every network has some variance", self.subject())
             }),
         }
     }
 
+    /// What a sentence calls K − b·11ᵀ.
+    fn subject(&self) -> &'static str {
+        if self.layer.readout.bias() > 0.0 { "the target, less the bias variance," } else { "the target" }
+    }
+
+    /// Those of Kᵢⱼ − b.
+    fn bounds_of(&self, i: usize, j: usize) -> Interval {
+        self.bounds[i * self.layer.readout.rows() + j]
+    }
+
+    fn negative_eigenvalue(&self, excess: &Mat<f64>, slack: f64) -> Option<String> {
+        let lowest = eigenvalues(excess.as_ref())?[0];
+        (lowest < -slack)
+            .then(|| format!("{} is not positive semidefinite: it has the eigenvalue {lowest:.3e}", self.subject()))
+    }
+
+    fn first_wrong_entry(&self, kernel: MatRef<f64>, is_wrong: impl Fn(usize, usize) -> bool) -> Option<String> {
+        let rows = kernel.nrows();
+        let (i, j) = (0..rows * rows).map(|index| (index / rows, index % rows)).find(|&(i, j)| is_wrong(i, j))?;
+        let Interval { low, high } = self.bounds_of(i, j).shifted(self.layer.readout.bias());
+        Some(format!("entry ({i}, {j}) is {}, but the activation keeps it between {low} and {high}", kernel[(i, j)]))
+    }
+
+    fn distance_off_subspace(&self, excess: &Mat<f64>, kernel_norm: f64) -> Option<String> {
+        let residual = self.subspace.residual(excess.as_ref());
+        let distance = residual.matrix.norm_l2();
+        let share = distance / kernel_norm.max(distance);
+        (share > TOLERANCE + residual.allowance).then(|| {
+            format!(
+                "the target lies off the subspace that this mask and these inputs can reach, by {share:.1e} of its norm"
+            )
+        })
+    }
+
+    /// Whether an entry is at a finite upper bound that the limit stays below.
+    fn is_at_upper_end(&self, excess: &Mat<f64>, i: usize, j: usize, edge: Edge) -> bool {
+        let high = self.bounds_of(i, j).high;
+        let room = high - self.layer.limit_mean[(i, j)];
+        let margin = match edge {
+            Edge::Exact => 0.0,
+            Edge::Near => near_miss(ROUNDING * (high + self.layer.readout.bias()), room),
+        };
+        high > 0.0 && high.is_finite() && room > 0.0 && excess[(i, j)] >= high - margin
+    }
+
+    /// Whether K − b·11ᵀ has no variance in a direction where every network has some.
     fn loses_rank(&self, excess: &Mat<f64>, edge: Edge) -> bool {
         let limit = &self.layer.limit_mean;
         let rows = excess.nrows();
-        let widened = |rounding: f64, size: f64| if edge == Edge::Near { near_miss(rounding, size) } else { rounding };
-        let vanishes = |i: usize| excess[(i, i)] <= widened(ROUNDING * self.layer.readout.bias(), limit[(i, i)]);
+        let vanishes = |i: usize| excess[(i, i)] <= edge.margin(ROUNDING * self.layer.readout.bias(), limit[(i, i)]);
         if (0..rows).any(|i| limit[(i, i)] > 0.0 && vanishes(i)) {
             return !may_vanish(self.earlier);
         }
@@ -155,13 +135,14 @@ impl Reach<'_> {
             return false;
         }
         // Both as correlations, so that a small variance is not taken for none.
-        let scale = |i: usize| if vanishes(i) { 0.0 } else { excess[(i, i)].sqrt().recip() };
-        let scaled = |matrix: &Mat<f64>| Mat::from_fn(rows, rows, |i, j| scale(i) * matrix[(i, j)] * scale(j));
-        let cut = widened(2.0 * ROUNDING * rows as f64, 1.0);
-        let Ok((_, range)) = leading_eigen(scaled(excess).as_ref(), cut) else { return false };
-        let limit = scaled(limit);
+        let scales: Vec<f64> =
+            (0..rows).map(|i| if vanishes(i) { 0.0 } else { excess[(i, i)].sqrt().recip() }).collect();
+        let cut = edge.margin(2.0 * ROUNDING * rows as f64, 1.0);
+        let Ok((_, range)) = leading_eigen(rescaled(excess.as_ref(), &scales).as_ref(), cut) else { return false };
+        let limit = rescaled(limit.as_ref(), &scales);
         let total = linalg::trace(limit.as_ref());
-        total - linalg::trace(linalg::congruence(range.transpose(), limit.as_ref()).as_ref()) > LEAST_VARIANCE * total
+        let within_range = linalg::trace(linalg::congruence(range.transpose(), limit.as_ref()).as_ref());
+        total - within_range > LEAST_VARIANCE * total
     }
 }
 
@@ -182,7 +163,7 @@ pub(crate) fn target_verdict(
     use Argument::*;
     let (layer, earlier) = chain.layers.split_last().expect("a chain has a layer");
     let before = first.through(earlier)?;
-    let subspace = Subspace::new(layer, &before.of_maps(&layer.readout)?)?;
+    let subspace = Subspace::new(&layer.readout, &before.of_maps(&layer.readout)?)?;
     let reach = Reach { earlier, layer, bounds: entry_bounds(earlier, layer), subspace };
     for argument in [NotSemidefinite, OutOfRange, OffSubspace, AtOpenEnd, Singular] {
         if let Some(reason) = reach.objection(argument, target, Edge::Exact) {
@@ -192,7 +173,7 @@ pub(crate) fn target_verdict(
         }
     }
     let excess = shifted(target, -layer.readout.bias());
-    let outside = reach.subspace.outside(excess.as_ref()).0;
+    let outside = reach.subspace.residual(excess.as_ref()).matrix;
     Ok(Verdict::Open(OpenTarget { excess: excess - outside, is_resolved: before.dimension() == layer.limit.rank() }))
 }
 
@@ -200,7 +181,7 @@ pub(crate) fn target_verdict(
 pub(crate) fn output_verdict(chain: &Chain, first: &Span, output: MatRef<f64>) -> Result<Verdict<()>, RateError> {
     let range = first.through(&chain.layers)?;
     let share_outside = |columns: MatRef<f64>| range.outside(columns).norm_l2() / columns.norm_l2();
-    let is_outside = |columns: MatRef<f64>| share_outside(columns) > TOLERANCE + BLUR_MARGIN * range.blur;
+    let is_outside = |columns: MatRef<f64>| share_outside(columns) > TOLERANCE + range.allowance();
     if !is_outside(output) {
         return Ok(Verdict::Open(()));
     }

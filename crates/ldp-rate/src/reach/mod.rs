@@ -1,5 +1,5 @@
-//! Proofs that a kernel, an output or an event is out of reach. Only these make a rate infinite; a solver giving up
-//! never does.
+//! Proofs that a kernel, an output or an event is out of reach. I(Q) = ∞ for a Q outside the closed convex
+//! hull of the values of G. Only these proofs make a rate infinite; a solver giving up never does.
 //!
 //! Some proofs say that the edge of a range has probability 0. That holds for a wide network in exact arithmetic, but
 //! a narrow layer makes singular kernels, and `tanh` rounds to 1. So every proof is also put to simulated networks of
@@ -10,6 +10,7 @@ mod event;
 mod kernel;
 mod span;
 mod structure;
+mod subspace;
 
 use faer::Mat;
 
@@ -18,6 +19,8 @@ pub(crate) use self::kernel::{OpenTarget, output_verdict, target_verdict};
 pub(crate) use self::span::Span;
 pub(crate) use self::structure::{has_steps, may_be_flat};
 use crate::chain::Chain;
+use crate::layer::Layer;
+use crate::matrix::eigenvalue_work;
 use crate::{Check, CheckMethod, CheckOutcome, Rate, RateError};
 
 /// How far a target may lie from what can be reached, as a share of its norm.
@@ -51,10 +54,10 @@ fn put_to_networks(
     reason: String,
     contradicts: impl Fn(&Mat<f64>) -> bool + Sync,
 ) -> Result<Option<Rate>, RateError> {
-    let capped = |(&count, layer): (&usize, &crate::layer::Layer)| count.min(2 * layer.readout.rows() + SPARE_CHANNELS);
+    let capped = |(&count, layer): (&usize, &Layer)| count.min(2 * layer.readout.rows() + SPARE_CHANNELS);
     let channels: Vec<usize> = channels.iter().zip(&chain.layers).map(capped).collect();
     let simulator = chain.simulator(&channels);
-    let judging = 30.0 * (chain.last().readout.rows() as f64).powi(3);
+    let judging = eigenvalue_work(chain.last().readout.rows());
     let draws = (WITNESS_WORK / (simulator.work_per_draw() + judging)).clamp(FEWEST_WITNESSES, MOST_WITNESSES) as usize;
     if simulator.read(0..draws, contradicts)?.contains(&true) {
         return Ok(None);

@@ -1,6 +1,6 @@
 //! Nothing that `simulate` produces is ever called unreachable.
 
-use cnn_arch::support::{Stream, fill_normal, stream};
+use bnn_numerics::{Stream, fill_normal, stream};
 use cnn_arch::{Activation, Architecture, Batch, Builtin, Inputs, Silent};
 use faer::MatRef;
 use gp_kernel::{SimulationOptions, Space, simulate};

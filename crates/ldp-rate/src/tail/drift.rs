@@ -1,33 +1,43 @@
 //! How the constant c of the saddlepoint form moves between a stand-in and the real width n.
 //!
-//! If P ∝ n^(−γ)·exp(−nI), then c = (γ − ½)·ln n + c₀ + c₁/n. One cheapest path to a smooth boundary has γ = ½. A cap on
-//! m eigenvalues is a corner of m(m + 1)/2 constraints, with γ = m(m + 1)/4. Each direction of a continuous family of
-//! cheapest paths takes ½ off γ, and only the stand-ins can show that.
+//! If P ∝ n^(−γ)·exp(−nI), then c = (γ − ½)·ln n + c₀ + c₁/n. One cheapest path to a smooth boundary has γ = ½. A cap
+//! on m eigenvalues is a corner of m(m + 1)/2 constraints, with γ = m(m + 1)/4. Each direction of a continuous family
+//! of cheapest paths takes ½ off γ, and only the stand-ins can show that.
 
 use std::f64::consts::LN_2;
 
-use cnn_arch::linalg;
 use faer::MatRef;
 
 use super::saddlepoint::Saddlepoint;
-use crate::{BuiltinStatistic, Event, Side};
+use crate::Event;
+use crate::matrix::eigenvalues;
 
 /// An eigenvalue within this share of a cap counts as capped. A sampled path meets the cap to about a tenth of this.
 const CAPPED: f64 = 0.01;
 /// Below this exponent, a corner lies within the kernel's ordinary spread, and has hardly moved c.
 const LEAST_CORNER_EXPONENT: f64 = 0.1;
 /// A term that was not modelled counts as this many standard errors.
+/// An empirical safety factor.
 const ERRORS_PER_TERM: f64 = 2.0;
 /// A corner that leaves more nats than this in doubt makes the probability no more than a rough guide.
 const MOST_CORNER_ERROR: f64 = 1.5;
 
 /// γ − ½, for an event whose cheapest path ends in this `kernel`.
 pub(super) fn corner_power(event: &Event, kernel: MatRef<f64>) -> f64 {
-    let is_cap =
-        event.side == Side::Below && matches!(event.statistic.builtin(), Some(BuiltinStatistic::TopEigenvalue));
-    let Some((eigenvalues, _)) = is_cap.then(|| linalg::symmetric_eigen(kernel)).flatten() else { return 0.0 };
-    let capped = eigenvalues.iter().filter(|&&value| value > (1.0 - CAPPED) * event.threshold).count() as f64;
+    if !event.caps_eigenvalues() {
+        return 0.0;
+    }
+    let values = eigenvalues(kernel).unwrap_or_default();
+    let capped = values.iter().filter(|&&value| value > (1.0 - CAPPED) * event.threshold).count() as f64;
     (0.25 * capped * (capped + 1.0) - 0.5).max(0.0)
+}
+
+/// What a corner may add to c.
+struct CornerRise {
+    /// If its step stays as it was measured.
+    least: f64,
+    /// If it takes its full size at once.
+    most: f64,
 }
 
 /// The way from two stand-ins to the real network.
@@ -37,7 +47,7 @@ pub(super) struct Drift {
     /// The form at the other, with half the channels.
     pub narrow: Saddlepoint,
     /// The change in 1/C from the wider stand-in to the real network, over that between the two stand-ins.
-    pub lever: f64,
+    pub distance_ratio: f64,
     /// The real network's exponent.
     pub exponent: f64,
     /// From [`corner_power`].
@@ -47,14 +57,15 @@ pub(super) struct Drift {
 impl Drift {
     /// The form that holds at the real width.
     pub fn form(&self) -> Saddlepoint {
-        let Self { wide, narrow, lever, .. } = *self;
+        let Self { wide, narrow, distance_ratio, .. } = *self;
         let smooth_step = self.step() - self.corner_step();
-        let settling = lever * smooth_step;
-        let noise = ((1.0 + lever) * wide.constant_error).hypot(lever * narrow.constant_error);
+        // Richardson extrapolation of the term c₁/n.
+        let settling = distance_ratio * smooth_step;
+        let noise = ((1.0 + distance_ratio) * wide.constant_error).hypot(distance_ratio * narrow.constant_error);
         // The step may not die away as 1/n at all, and one within the noise cannot be ruled out.
         let step_noise = wide.constant_error.hypot(narrow.constant_error);
         let lasting = smooth_step.hypot(step_noise) * self.doublings_from(wide.exponent);
-        let [least, most] = self.corner_range();
+        let CornerRise { least, most } = self.corner_rise();
         let unmodelled = settling.hypot(lasting).hypot(most - least) / ERRORS_PER_TERM;
         Saddlepoint {
             constant: wide.constant + settling + least.midpoint(most),
@@ -64,7 +75,7 @@ impl Drift {
     }
 
     pub fn doubt(&self) -> Option<String> {
-        let [least, most] = self.corner_range();
+        let CornerRise { least, most } = self.corner_rise();
         ((most - least) / ERRORS_PER_TERM > MOST_CORNER_ERROR).then(|| {
             "several eigenvalues meet the threshold, and the networks that could be drawn are too narrow to show how \
              much that lowers the probability; raise the effort, or ask at a smaller width"
@@ -82,12 +93,12 @@ impl Drift {
         self.step().clamp(0.0, self.corner_power * LN_2)
     }
 
-    /// What a corner adds to c: if its step stays as measured, and if it takes its full size at once.
-    fn corner_range(&self) -> [f64; 2] {
+    fn corner_rise(&self) -> CornerRise {
         let doublings = self.doublings_from(self.wide.exponent.max(LEAST_CORNER_EXPONENT));
-        [self.corner_step(), self.corner_power * LN_2].map(|step| step * doublings)
+        CornerRise { least: self.corner_step() * doublings, most: self.corner_power * LN_2 * doublings }
     }
 
+    /// How often the width doubles between a network with this exponent and the real one.
     fn doublings_from(&self, exponent: f64) -> f64 {
         (self.exponent / exponent).log2().max(0.0)
     }

@@ -1,21 +1,35 @@
-//! The probability of an event of the last kernel at a real width.
+//! The probability of an event of the last kernel, for a network with Cₖ channels in hidden layer k.
+//!
+//! The large-deviation principle gives ln P ≈ −Σ Cₖ·Iₖ along the cheapest path, but leaves out a factor that is often
+//! 10 to 100. So the path serves as the tilt of an importance sampler:
+//!
+//! - [`problem`] finds the paths, and [`guide`] and [`route`] turn them into a proposal for whole networks.
+//! - [`sampler`] draws those networks, and [`estimate`] gives P with its error.
+//! - [`extrapolation`] carries P to a network that is too wide to draw.
+//! - [`comparison`] holds P to plain simulation.
+//! - [`width_search`] inverts P as a function of the width.
 
+mod comparison;
 mod drift;
+mod estimate;
+mod extrapolation;
 mod guide;
+mod last_layer;
 mod narrowing;
 mod pool;
 mod probability;
 mod problem;
 mod restriction;
 mod route;
-mod rungs;
 mod saddlepoint;
 mod sampler;
 mod stage;
+mod tilt_mixture;
 mod unseen;
 mod valley;
 mod width;
 mod width_curve;
+mod width_search;
 
 use std::f64::consts::LN_10;
 use std::fmt;
@@ -26,6 +40,7 @@ use self::probability::Budget;
 pub(crate) use self::problem::Problem;
 use self::restriction::Restriction;
 pub use self::width::{Tolerance, Width, width};
+use crate::chain::Chain;
 use crate::{Check, Event, Rate, RateError, RateOptions};
 
 /// The standard error in ln P at which sampling stops: 0.006 in log₁₀ P.
@@ -78,7 +93,7 @@ pub struct Tail {
     pub method: TailMethod,
     /// The networks drawn.
     pub draws: usize,
-    /// How many equal draws their weights are worth.
+    /// How many equal draws their weights amount to.
     pub effective_draws: f64,
     /// The comparison of the probability with a second way, if it has one beyond those that the rate holds.
     pub checks: Vec<Check>,
@@ -124,25 +139,30 @@ pub fn tail_by_width(
     let (mut chain, limit) = restriction.chain(arch, inputs, options, monitor)?;
     let narrowest = chain.channels_at(widths.iter().copied().min().unwrap_or(1) as u64);
     let mut problem = Problem::solved(&mut chain, event, &narrowest)?;
-    let budget = Budget { precision: PRECISION / options.effort.sqrt(), work: WORK * options.effort };
-    let mut at_width = |&width: &usize| {
-        let channels = chain.channels_at(width as u64);
-        let mut found = problem.probability(&mut chain, &channels, budget)?;
-        let check = problem.check_and_improve(&chain, &channels, &mut found)?;
-        let rate = problem.solution.rate.clone();
-        let doubts = rate.doubts.iter().cloned().chain(found.doubt).chain(check.as_ref().and_then(Check::doubt));
-        Ok(Tail {
-            doubts: doubts.collect(),
-            checks: check.into_iter().collect(),
-            rate,
-            limit,
-            width,
-            log10_probability: found.log_probability.min(0.0) / LN_10,
-            log10_std_error: found.std_error / LN_10,
-            method: found.method,
-            draws: found.draws,
-            effective_draws: found.effective,
-        })
-    };
-    widths.iter().map(&mut at_width).collect()
+    widths.iter().map(|&width| tail_at(&mut problem, &mut chain, limit, width)).collect()
+}
+
+/// The checked probability at one width. `limit` is the statistic at infinite width.
+fn tail_at(problem: &mut Problem, chain: &mut Chain, limit: f64, width: usize) -> Result<Tail, RateError> {
+    let effort = chain.options.effort;
+    let budget = Budget { precision: PRECISION / effort.sqrt(), work: WORK * effort };
+    let channels = chain.channels_at(width as u64);
+    let mut found = problem.probability(chain, &channels, budget)?;
+    let check = problem.check_and_improve(chain, &channels, &mut found)?;
+    let rate = problem.solution.rate.clone();
+    let mut doubts = rate.doubts.clone();
+    doubts.extend(found.doubt);
+    doubts.extend(check.as_ref().and_then(Check::doubt));
+    Ok(Tail {
+        rate,
+        limit,
+        width,
+        log10_probability: found.log_probability.min(0.0) / LN_10,
+        log10_std_error: found.std_error / LN_10,
+        method: found.method,
+        draws: found.draws,
+        effective_draws: found.effective,
+        checks: check.into_iter().collect(),
+        doubts,
+    })
 }

@@ -1,19 +1,23 @@
 //! Pools of candidate channels, and picking one from each.
 //!
-//! A channel is picked from its own small pool with probability proportional to its importance ratio times
-//! exp(tr(T G)), after Rosenbluth. The chance of each pick is known exactly under every tilt, so a mixture of tilts has
-//! an exact weight, and the estimate is unbiased however poor the proposal.
+//! Each channel has a pool of m candidates from a proposal, with the ratios rⱼ = prior / proposal. After Rosenbluth,
+//! the tilt T picks candidate j with
+//!
+//! chanceⱼ = rⱼ·exp tr(T Gⱼ) / Σᵢ rᵢ·exp tr(T Gᵢ),
+//!
+//! and the prior's weight on that pick is rⱼ/m. Both are exact under every tilt, so a mixture of tilts has an exact
+//! weight, and the estimate is unbiased however poor the proposal.
 
-use cnn_arch::linalg::{self, Cholesky};
-use cnn_arch::support::Stream;
-use cnn_arch::{Real, Tape};
+use bnn_numerics::linalg::{self, Cholesky, dot};
+use bnn_numerics::{Real, Stream, effective_size_of_normalised, normal_matrix, softmax};
+use cnn_arch::Tape;
 use faer::{Mat, MatRef};
-use rand::RngExt;
 
 use super::stage::Stage;
-use crate::law::normal_matrix;
-use crate::legendre::dot;
-use crate::scalar_cumulant::normalise;
+use crate::law::{Weighted, draw_index};
+
+/// A steered direction with less than this share of the largest variance is dependent on the others.
+const DEPENDENT: f64 = 1e-7;
 
 /// The search for a strength takes Newton's steps, which grow it by at most [`GROWTH`]. After [`NEWTON_STEPS`] without
 /// passing the goal it grows by that much each time: a collapsing mean falls as 1/strength, and Newton only doubles.
@@ -25,63 +29,84 @@ const NEAR_ENOUGH: f64 = 0.05;
 
 /// Candidates for every channel of one layer, pool after pool.
 pub(super) struct Pools {
+    /// One candidate's map to a row.
     pub maps: Mat<f64>,
     /// ln(prior / proposal).
     pub log_ratios: Vec<f64>,
+    /// m.
     pub size: usize,
 }
 
-impl Pools {
-    /// Candidates z = Φθ. The proposal steers θ in the directions that move `projector`·z, and leaves it alone
-    /// across them.
-    pub fn draw(stage: &Stage, features: MatRef<f64>, rng: &mut Stream, tape: &mut Tape<f64>) -> Self {
-        let Stage { readout, proposal, projector, .. } = stage;
-        let size = stage.pool_size;
-        let count = stage.channels * size;
-        let steered = projector.nrows();
-        let mut weights = normal_matrix(rng, count, features.ncols());
-        let (mut change, mut log_ratios) = proposal.draw_coordinates(rng, count);
-        let mut directions = linalg::product(projector.as_ref(), features);
-        let overlaps = linalg::gram(directions.as_ref());
-        let largest = overlaps.norm_max();
-        let independent = |root: &Cholesky| (0..steered).all(|i| root.lower()[(i, i)].powi(2) > 1e-7 * largest);
-        // A narrow network has fewer weights than the proposal has directions. Spare normals then make up the number.
-        let (root, spare) = match Cholesky::new(overlaps.clone()).filter(independent) {
-            Some(root) => (Some(root), 0.0),
-            None => {
-                (Cholesky::new(overlaps + Mat::<f64>::identity(steered, steered) * (1e-7 * largest)), 1e-7 * largest)
-            }
-        };
-        match root {
-            Some(root) if steered > 0 => {
-                root.solve_lower(directions.as_mut());
-                f64::matmul(change.as_mut(), true, weights.as_ref(), directions.transpose(), -1.0);
-                if spare > 0.0 {
-                    let normals = normal_matrix(rng, count, steered);
-                    f64::matmul(
-                        change.as_mut(),
-                        true,
-                        normals.as_ref(),
-                        root.inverse_lower().transpose(),
-                        -spare.sqrt(),
-                    );
-                }
-                f64::matmul(weights.as_mut(), true, change.as_ref(), directions.as_ref(), 1.0);
-            }
-            _ => log_ratios.fill(0.0),
+/// The whitening of the steered coordinates Aθ, where θ is standard normal.
+struct Whitening {
+    /// L, with L Lᵀ = A Aᵀ + ridge·I.
+    root: Cholesky,
+    /// 0, unless the network is so narrow that θ has fewer entries than there are coordinates.
+    ridge: f64,
+}
+
+impl Whitening {
+    /// For A = `directions`. `None` if there is nothing to steer.
+    fn of(directions: &Mat<f64>) -> Option<Self> {
+        let count = directions.nrows();
+        if count == 0 {
+            return None;
         }
-        Self { maps: readout.maps(weights.as_ref(), features, tape), log_ratios, size }
+        let covariance = linalg::gram(directions.as_ref());
+        let ridge = DEPENDENT * covariance.norm_max();
+        if let Some(root) = Cholesky::new(covariance.clone())
+            && (0..count).all(|i| root.lower()[(i, i)].powi(2) > ridge)
+        {
+            return Some(Self { root, ridge: 0.0 });
+        }
+        Some(Self { root: Cholesky::new(covariance + Mat::<f64>::identity(count, count) * ridge)?, ridge })
+    }
+
+    /// Conditions each row θ of `weights` on having the coordinates x in the same row of `targets`. With U = L⁻¹A,
+    /// θ ← θ + Uᵀ(x − Uθ − √ridge·L⁻¹η), where the spare normals η make up the variance that Uθ lacks.
+    fn steer(&self, weights: &mut Mat<f64>, mut directions: Mat<f64>, targets: Mat<f64>, rng: &mut Stream) {
+        self.root.solve_lower(directions.as_mut());
+        let mut change = targets;
+        f64::matmul(change.as_mut(), true, weights.as_ref(), directions.transpose(), -1.0);
+        if self.ridge > 0.0 {
+            let spare = normal_matrix(rng, change.nrows(), change.ncols());
+            let inverse = self.root.inverse_lower();
+            f64::matmul(change.as_mut(), true, spare.as_ref(), inverse.transpose(), -self.ridge.sqrt());
+        }
+        f64::matmul(weights.as_mut(), true, change.as_ref(), directions.as_ref(), 1.0);
+    }
+}
+
+impl Pools {
+    /// Candidates z = Φθ, for Φ = `features`. The stage's proposal steers θ in the directions that move its
+    /// `projector`·z, and leaves it standard normal across them.
+    pub fn draw(stage: &Stage, features: MatRef<f64>, rng: &mut Stream, tape: &mut Tape<f64>) -> Self {
+        let count = stage.channels * stage.pool_size;
+        let mut weights = normal_matrix(rng, count, features.ncols());
+        let Weighted { points: coordinates, mut log_ratios } = stage.proposal.draw_coordinates(rng, count);
+        let directions = linalg::product(stage.projector.as_ref(), features);
+        match Whitening::of(&directions) {
+            Some(whitening) => whitening.steer(&mut weights, directions, coordinates, rng),
+            None => log_ratios.fill(0.0),
+        }
+        Self { maps: stage.readout.maps(weights.as_ref(), features, tape), log_ratios, size: stage.pool_size }
     }
 
     pub fn channels(&self) -> usize {
         self.log_ratios.len() / self.size
     }
 
-    /// The chances of each candidate within its pool, under the tilt `strength`·`values`.
+    /// ln rⱼ + `strength`·valueⱼ for each candidate.
+    fn log_weights(&self, values: &[f64], strength: f64) -> Vec<f64> {
+        self.log_ratios.iter().zip(values).map(|(log_ratio, value)| log_ratio + strength * value).collect()
+    }
+
+    /// The chance of each candidate within its pool, if tr(T G) is `strength`·`values`.
     pub fn chances(&self, values: &[f64], strength: f64) -> Vec<f64> {
-        let mut chances: Vec<f64> =
-            self.log_ratios.iter().zip(values).map(|(ratio, value)| ratio + strength * value).collect();
-        chances.chunks_exact_mut(self.size).for_each(|pool| _ = normalise(pool));
+        let mut chances = self.log_weights(values, strength);
+        for pool in chances.chunks_exact_mut(self.size) {
+            softmax(pool);
+        }
         chances
     }
 
@@ -97,9 +122,8 @@ impl Pools {
     /// The standard deviation of the `values` under the prior, as all the candidates together estimate it.
     pub fn prior_deviation(&self, values: &[f64]) -> f64 {
         let mut weights = self.log_ratios.clone();
-        normalise(&mut weights);
-        let mean = dot(&weights, values);
-        weights.iter().zip(values).map(|(weight, value)| weight * (value - mean).powi(2)).sum::<f64>().sqrt()
+        softmax(&mut weights);
+        weighted_variance(&weights, values).sqrt()
     }
 
     /// One candidate from each pool.
@@ -121,31 +145,32 @@ impl Pools {
     }
 
     /// The relative variance of the candidates' weights under a tilt.
-    pub fn roughness(&self, values: &[f64], strength: f64) -> f64 {
-        let mut weights: Vec<f64> =
-            self.log_ratios.iter().zip(values).map(|(ratio, value)| ratio + strength * value).collect();
-        normalise(&mut weights);
-        weights.len() as f64 / crate::scalar_cumulant::effective_count(&weights) - 1.0
+    pub fn weight_variance(&self, values: &[f64], strength: f64) -> f64 {
+        let mut weights = self.log_weights(values, strength);
+        softmax(&mut weights);
+        weights.len() as f64 / effective_size_of_normalised(&weights) - 1.0
     }
 
-    /// The variance of the sum of the picks' `values`.
+    /// The variance of the sum of the picks' `values`, which is the slope of its mean in the strength.
     fn variance_of_sum(&self, chances: &[f64], values: &[f64]) -> f64 {
-        let of_pool = |(chances, values): (&[f64], &[f64])| {
-            let mean = dot(chances, values);
-            chances.iter().zip(values).map(|(chance, value)| chance * (value - mean).powi(2)).sum::<f64>()
-        };
-        chances.chunks_exact(self.size).zip(values.chunks_exact(self.size)).map(of_pool).sum()
+        let pools = chances.chunks_exact(self.size).zip(values.chunks_exact(self.size));
+        pools.map(|(chances, values)| weighted_variance(chances, values)).sum()
+    }
+
+    /// The largest sum of `values` that any picks have.
+    fn largest_sum(&self, values: &[f64]) -> f64 {
+        values.chunks_exact(self.size).map(|pool| pool.iter().copied().fold(f64::NEG_INFINITY, f64::max)).sum()
     }
 
     /// The strength at which the picks' values average `goal`, or 0 if they already exceed it.
     pub fn strength_for(&self, values: &[f64], goal: f64, guess: f64) -> f64 {
         let channels = self.channels() as f64;
-        let largest = |pool: &[f64]| pool.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-        let is_reachable = values.chunks_exact(self.size).map(largest).sum::<f64>() >= goal * channels;
+        let is_reachable = self.largest_sum(values) >= goal * channels;
+        let most_steps = if is_reachable { MOST_STEPS } else { NEWTON_STEPS };
         let mut too_weak = 0.0;
         let mut too_strong = f64::INFINITY;
         let mut strength = guess;
-        for step in 0..if is_reachable { MOST_STEPS } else { NEWTON_STEPS } {
+        for step in 0..most_steps {
             let chances = self.chances(values, strength);
             let shortfall = channels * (goal - self.mean(&chances, values));
             let variance = self.variance_of_sum(&chances, values);
@@ -153,30 +178,35 @@ impl Pools {
             if shortfall * shortfall <= NEAR_ENOUGH * variance || is_exceeded_untilted || variance == 0.0 {
                 break;
             }
-            *if shortfall > 0.0 { &mut too_weak } else { &mut too_strong } = strength;
+            if shortfall > 0.0 {
+                too_weak = strength;
+            } else {
+                too_strong = strength;
+            }
+
             let furthest = GROWTH * strength.max(guess);
             let newton = (strength + shortfall / variance).clamp(0.0, furthest);
-            let is_bracketed = (too_weak < newton || newton == 0.0 && too_weak == 0.0) && newton < too_strong;
-            strength = match () {
-                () if step >= NEWTON_STEPS && too_strong.is_infinite() => furthest,
-                () if is_bracketed => newton,
-                () => too_weak.midpoint(too_strong),
+            let is_above_floor = too_weak < newton || (newton == 0.0 && too_weak == 0.0);
+            strength = if step >= NEWTON_STEPS && too_strong.is_infinite() {
+                furthest
+            } else if is_above_floor && newton < too_strong {
+                newton
+            } else {
+                too_weak.midpoint(too_strong)
             };
         }
         if strength.is_finite() { strength } else { guess }
     }
 }
 
-/// An index, with these chances.
-pub(super) fn choose(chances: &[f64], rng: &mut Stream) -> usize {
-    let mut left: f64 = rng.random();
-    let found = chances.iter().position(|chance| {
-        left -= chance;
-        left < 0.0
-    });
-    found.or_else(|| chances.iter().rposition(|&chance| chance > 0.0)).unwrap_or(0)
+/// For weights that sum to 1.
+fn weighted_variance(weights: &[f64], values: &[f64]) -> f64 {
+    let mean = dot(weights, values);
+    weights.iter().zip(values).map(|(weight, value)| weight * (value - mean).powi(2)).sum()
 }
 
-pub(super) fn log_chance(chances: &[f64], picks: &[usize]) -> f64 {
-    picks.iter().map(|&pick| chances[pick].ln()).sum()
+/// An index, with these chances. What rounding leaves over goes to the last that is possible.
+pub(super) fn choose(chances: &[f64], rng: &mut Stream) -> usize {
+    let drawn = draw_index(chances.iter().copied(), rng);
+    drawn.or_else(|| chances.iter().rposition(|&chance| chance > 0.0)).unwrap_or(0)
 }

@@ -1,26 +1,35 @@
 //! An event's probability at any width: sampled where the network can be drawn, and extrapolated where it cannot.
+//!
+//! The sampler follows each path that matters with a chance ∝ exp(−½ Σ Cₖ·Iₖ). That is half the exponent, because a
+//! path with a higher rate may have the larger factor before it.
 
 use super::TailMethod;
-use super::drift::{Drift, corner_power};
+use super::estimate::{Estimate, MOST_UNSEEN};
 use super::guide::guides;
-use super::narrowing::{self, WIDEST};
+use super::narrowing::{self, MOST_STAND_IN_CHANNELS, WIDEST};
 use super::problem::Problem;
 use super::route::Route;
-use super::saddlepoint::Saddlepoint;
-use super::sampler::{MOST_UNSEEN, Sampled, Sampler};
-use super::valley::{self, Extent};
+use super::sampler::{Run, Sampler};
+use super::valley::Extent;
 use crate::chain::{Chain, narrowest};
 use crate::check::{Count, channels_text};
-use crate::reach::has_steps;
 use crate::{Event, RateError};
 
 /// With fewer draws than this, the spread of their weights cannot be judged.
 const FEWEST_DRAWS: f64 = 300.0;
 const MOST_DRAWS: f64 = 2e6;
+/// A run may take up to [`OVERRUN_FOR_DRAWS`] times its budget to make this many draws.
+const COMFORTABLE_DRAWS: f64 = 1500.0;
+const OVERRUN_FOR_DRAWS: f64 = 3.0;
+/// A network is too wide only if [`FEWEST_DRAWS`] would take more than this many times the budget.
+const MOST_OVERRUN: f64 = 4.0;
+/// A stand-in whose narrowest layer has no more channels than this is drawn whatever the budget.
+const ALWAYS_DRAWN: usize = 2;
+/// An estimate with fewer effective draws is doubted. An empirical threshold, whose effect `cargo xtask audit` checks.
 const FEWEST_EFFECTIVE: f64 = 40.0;
 /// The most channels in one layer of a simulated network.
 const MOST_CHANNELS: usize = 1 << 17;
-/// A path that is this many nats dearer than the cheapest is not followed.
+/// A path whose exponent is this far above the least is not followed.
 const NEGLIGIBLE_NATS: f64 = 10.0;
 /// The share of networks that follow no path, for an event whose exponent is below [`COMMON_NATS`] and for a rarer one.
 const COMMON_NATS: f64 = 8.0;
@@ -30,8 +39,6 @@ const RARE_UNTILTED_SHARE: f64 = 0.01;
 const LEAST_SWEPT_SHARE: f64 = 0.25;
 /// A network is not drawn whole if a stand-in with the same narrow layers has this many times fewer channels.
 const WORTHWHILE_SAVING: usize = 8;
-/// The share of the work that each of the two stand-ins gets.
-const STAND_IN_WORK_SHARE: f64 = 1.0 / 3.0;
 
 /// When a sampler stops.
 #[derive(Clone, Copy)]
@@ -42,6 +49,29 @@ pub(super) struct Budget {
     pub work: f64,
 }
 
+impl Budget {
+    fn allows(self, sampler: &Sampler, channels: &[usize]) -> bool {
+        let is_last_resort =
+            narrowest(channels) <= ALWAYS_DRAWN && channels.iter().all(|&count| count <= MOST_STAND_IN_CHANNELS);
+        is_last_resort || MOST_OVERRUN * self.work / sampler.work_per_draw() >= FEWEST_DRAWS
+    }
+
+    fn most_draws(self, sampler: &Sampler) -> usize {
+        let within_budget = self.work / sampler.work_per_draw();
+        let with_overrun = (OVERRUN_FOR_DRAWS * within_budget).min(COMFORTABLE_DRAWS);
+        within_budget.max(with_overrun).clamp(FEWEST_DRAWS, MOST_DRAWS) as usize
+    }
+}
+
+/// A path that the sampler follows.
+struct ChosenPath {
+    /// Its place among the solution's paths.
+    index: usize,
+    /// The chance of following it.
+    share: f64,
+}
+
+/// An event's probability at one width.
 #[derive(Clone, Debug)]
 pub(super) struct Probability {
     pub log_probability: f64,
@@ -75,15 +105,15 @@ impl Probability {
     }
 }
 
-fn sampling_doubt(found: &Sampled, extent: Extent, channels: &[usize]) -> Option<String> {
+fn sampling_doubt(found: &Estimate, extent: Extent, channels: &[usize]) -> Option<String> {
     let problem = if found.effective < FEWEST_EFFECTIVE {
-        let Sampled { effective, draws, .. } = found;
+        let Estimate { effective, draws, .. } = found;
         format!(
             "only {effective:.0} of {draws} drawn networks were effective, so the probability and its error are unreliable"
         )
     } else if found.unseen_share > MOST_UNSEEN {
         "the event can be reached in more ways than were drawn, so the probability may be too low".into()
-    } else if extent == Extent::Broad || extent == Extent::Long && found.swept_share < LEAST_SWEPT_SHARE {
+    } else if extent == Extent::Broad || (extent == Extent::Long && found.swept_share < LEAST_SWEPT_SHARE) {
         "several layers can share a collapse in many ways, and few of those were drawn, so the probability may be too low".into()
     } else {
         return None;
@@ -91,165 +121,11 @@ fn sampling_doubt(found: &Sampled, extent: Extent, channels: &[usize]) -> Option
     Some(format!("at {} {problem}; raise the effort, or choose a threshold nearer the limit", channels_text(channels)))
 }
 
+fn total_channels(channels: &[usize]) -> usize {
+    channels.iter().fold(0, |sum, &count| sum.saturating_add(count))
+}
+
 impl Problem<'_> {
-    /// The paths to follow at these channels, each with its chance.
-    fn choose_paths(&mut self, chain: &Chain, channels: &[usize]) -> Result<Vec<(usize, f64)>, RateError> {
-        let exponents = self.exponent.as_ref().map_or(Vec::new(), |exponent| exponent.by_path(channels));
-        let cheapest = exponents.iter().copied().fold(f64::INFINITY, f64::min);
-        let mut chosen = Vec::new();
-        for index in (0..exponents.len()).filter(|&index| exponents[index] < cheapest + NEGLIGIBLE_NATS) {
-            let made = &mut self.guides[index];
-            if made.is_none() {
-                *made = guides(&chain.layers, &self.solution.paths[index], chain.options)?;
-            }
-            chosen.extend(made.is_some().then_some(index));
-        }
-        // Half the exponent, because a dearer path may have the larger factor before it.
-        let weight = |index: usize| (0.5 * (cheapest - exponents[index])).exp();
-        let total: f64 = chosen.iter().copied().map(weight).sum();
-        let untilted = if cheapest < COMMON_NATS { COMMON_UNTILTED_SHARE } else { RARE_UNTILTED_SHARE };
-        Ok(chosen.into_iter().map(|index| (index, (1.0 - untilted) * weight(index) / total)).collect())
-    }
-
-    /// `None` if the network is too wide for the budget.
-    pub(super) fn sample(
-        &mut self,
-        chain: &Chain,
-        channels: &[usize],
-        budget: Budget,
-    ) -> Result<Option<Probability>, RateError> {
-        let is_narrow = narrowest(channels) <= 2;
-        if channels.iter().any(|&count| count > MOST_CHANNELS) {
-            return Ok(None);
-        }
-        let chosen = self.choose_paths(chain, channels)?;
-        self.runs += 1;
-        let paths = chosen.iter().filter_map(|&(index, share)| Some((self.guides[index].as_deref()?, share)));
-        let routes: Vec<Route> = paths.flat_map(|(guides, share)| Route::of_path(guides, share, channels)).collect();
-        let extent = routes.first().map_or(Extent::Short, |route| Extent::of(route.guides));
-        let method = if routes.is_empty() { TailMethod::Simulation } else { TailMethod::ImportanceSampling };
-        let mut sampler = Sampler::new(&chain.layers, channels, routes, self.event);
-        // A large network may take up to four times the work before it counts as too wide.
-        let is_affordable = |sampler: &Sampler| {
-            is_narrow && channels.iter().all(|&count| count <= 2 * WIDEST)
-                || 4.0 * budget.work / sampler.work_per_draw() >= FEWEST_DRAWS
-        };
-        if !is_affordable(&sampler) {
-            return Ok(None);
-        }
-        sampler.tune(chain.options.seed);
-        if !is_affordable(&sampler) {
-            return Ok(None);
-        }
-        let draws = budget.work / sampler.work_per_draw();
-        let draws = draws.max((3.0 * draws).min(1500.0)).clamp(FEWEST_DRAWS, MOST_DRAWS);
-        let found = sampler.run(chain.options.seed, self.runs, budget.precision, draws as usize, chain.monitor)?;
-        Ok(Some(Probability {
-            log_probability: found.log_probability,
-            std_error: found.std_error,
-            method,
-            draws: found.draws,
-            effective: found.effective,
-            doubt: sampling_doubt(&found, extent, channels),
-        }))
-    }
-
-    /// The nats that each layer pays.
-    fn paid(&self, channels: &[usize]) -> Vec<f64> {
-        self.exponent.as_ref().map_or(vec![0.0; channels.len()], |exponent| exponent.by_layer(channels))
-    }
-
-    /// The first stand-in that extrapolation would try.
-    pub(super) fn stand_in(&self, channels: &[usize]) -> Vec<usize> {
-        narrowing::narrowed(channels, &self.paid(channels), WIDEST)
-    }
-
-    /// The widest stand-in that the budget pays for, and the probability there.
-    fn sample_stand_in(
-        &mut self,
-        chain: &Chain,
-        channels: &[usize],
-        budget: Budget,
-    ) -> Result<(Vec<usize>, Probability), RateError> {
-        let mut width = WIDEST;
-        loop {
-            let mut stand_in = narrowing::narrowed(channels, &self.paid(channels), width.max(1));
-            if width == 0 {
-                stand_in.iter_mut().for_each(|count| *count = (*count).min(2 * WIDEST));
-            }
-            if let Some(found) = self.sample(chain, &stand_in, budget)? {
-                return Ok((stand_in, found));
-            }
-            width /= 2;
-        }
-    }
-
-    /// How far ln P swings from one width to the next if the statistic moves in steps, as it does after `sign`.
-    pub(super) fn sawtooth(&self, chain: &Chain, channels: &[usize]) -> f64 {
-        let Some(exponent) = self.exponent.as_ref().filter(|_| has_steps(&chain.last().readout.block)) else {
-            return 0.0;
-        };
-        (2.0 * exponent.at(channels) / channels[channels.len() - 1] as f64).sqrt()
-    }
-
-    /// The probability by the saddlepoint form, with its constant measured on two stand-ins.
-    pub(super) fn extrapolate(
-        &mut self,
-        chain: &Chain,
-        channels: &[usize],
-        budget: Budget,
-    ) -> Result<Probability, RateError> {
-        let budget = Budget { work: STAND_IN_WORK_SHARE * budget.work, ..budget };
-        let (stand_in, mut measured) = self.sample_stand_in(chain, channels, budget)?;
-        if stand_in == channels {
-            return Ok(measured);
-        }
-        if narrowing::may_blur_an_atom(&chain.layers, channels, &stand_in) {
-            let doubt = "a layer that follows a narrow one is too wide to draw, and a narrower one in its place may \
-                         blur a value that the narrow layer often takes; raise the effort, or narrow that layer";
-            measured.doubt = Some(doubt.into());
-        }
-        let Some(exponent) = self.exponent.clone() else {
-            // With no rate, the threshold is at the limit, and only the skew of the narrowed layers is at stake.
-            let skew = narrowing::distance(channels, &stand_in).sqrt();
-            let std_error = measured.std_error.hypot(skew);
-            return Ok(Probability { std_error, method: TailMethod::Extrapolated, ..measured });
-        };
-        let mut form = Saddlepoint::through(exponent.at(&stand_in), &measured);
-        let mut doubt = measured.doubt.clone();
-        let halved = narrowing::halved(channels, &stand_in);
-        let further = if halved == stand_in { None } else { self.sample(chain, &halved, budget)? };
-        match further {
-            Some(further) => {
-                let last_kernel = self.solution.rate.kernels.last();
-                let drift = Drift {
-                    wide: form,
-                    narrow: Saddlepoint::through(exponent.at(&halved), &further),
-                    lever: narrowing::distance(channels, &stand_in) / narrowing::distance(&stand_in, &halved),
-                    exponent: exponent.at(channels),
-                    corner_power: last_kernel.map_or(0.0, |kernel| corner_power(&self.event, kernel.as_ref())),
-                };
-                form = drift.form();
-                doubt = doubt.or(further.doubt).or(drift.doubt());
-            }
-            None => doubt = doubt.or(Some("only the narrowest networks could be drawn; raise the effort".into())),
-        }
-        let at = exponent.at(channels);
-        let cheapest_guides = self.guides.first().and_then(Option::as_deref).unwrap_or_default();
-        let unmodelled = (2.0 * self.sawtooth(chain, &stand_in)).hypot(valley::extrapolation_error(
-            cheapest_guides,
-            &stand_in,
-            channels,
-        ));
-        Ok(Probability {
-            log_probability: form.log_probability(at),
-            std_error: form.std_error(at, exponent.relative_error).hypot(unmodelled),
-            method: TailMethod::Extrapolated,
-            doubt,
-            ..measured
-        })
-    }
-
     /// The probability for a network with these channels.
     pub(super) fn probability(
         &mut self,
@@ -260,29 +136,113 @@ impl Problem<'_> {
         if self.solution.rate.value.is_infinite() {
             return Ok(Probability::impossible());
         }
-        let stand_in = self.stand_in(channels);
-        let total = |channels: &[usize]| channels.iter().fold(0, |sum: usize, &count| sum.saturating_add(count));
-        let has_idle_layers = narrowest(channels) <= WIDEST
-            && total(channels) > WORTHWHILE_SAVING * total(&stand_in)
-            && !narrowing::may_blur_an_atom(&chain.layers, channels, &stand_in);
-        if !has_idle_layers && let Some(found) = self.sample(chain, channels, budget)? {
+        if !self.has_needlessly_wide_layers(chain, channels)
+            && let Some(found) = self.sample(chain, channels, budget)?
+        {
             return Ok(found);
         }
         if self.exponent.is_some() {
+            self.extrapolate(chain, channels, budget)
+        } else {
+            self.probability_by_complement(chain, channels, budget)
+        }
+    }
+
+    /// `None` if the network is too wide for the budget.
+    pub(super) fn sample(
+        &mut self,
+        chain: &Chain,
+        channels: &[usize],
+        budget: Budget,
+    ) -> Result<Option<Probability>, RateError> {
+        if channels.iter().any(|&count| count > MOST_CHANNELS) {
+            return Ok(None);
+        }
+        let chosen = self.choose_paths(chain, channels)?;
+        self.runs += 1;
+        let mut routes = Vec::new();
+        for ChosenPath { index, share } in chosen {
+            if let Some(guides) = &self.guides[index] {
+                routes.extend(Route::of_path(guides, share, channels));
+            }
+        }
+        let extent = routes.first().map_or(Extent::Short, |route| Extent::of(route.guides));
+        let method = if routes.is_empty() { TailMethod::Simulation } else { TailMethod::ImportanceSampling };
+
+        // Tuning draws networks, and changes what one takes, so the budget is asked both before and after.
+        let mut sampler = Sampler::new(&chain.layers, channels, routes, self.event);
+        if !budget.allows(&sampler, channels) {
+            return Ok(None);
+        }
+        sampler.tune(chain.options.seed);
+        if !budget.allows(&sampler, channels) {
+            return Ok(None);
+        }
+        let run = Run {
+            seed: chain.options.seed,
+            number: self.runs,
+            precision: budget.precision,
+            most_draws: budget.most_draws(&sampler),
+        };
+        let found = sampler.run(&run, chain.monitor)?;
+        Ok(Some(Probability {
+            log_probability: found.log_probability,
+            std_error: found.std_error,
+            method,
+            draws: found.draws,
+            effective: found.effective,
+            doubt: sampling_doubt(&found, extent, channels),
+        }))
+    }
+
+    /// The paths to follow at these channels. Their guides are made if they have none.
+    fn choose_paths(&mut self, chain: &Chain, channels: &[usize]) -> Result<Vec<ChosenPath>, RateError> {
+        let exponents = self.exponent.as_ref().map_or(Vec::new(), |exponent| exponent.by_path(channels));
+        let least = exponents.iter().copied().fold(f64::INFINITY, f64::min);
+        let mut chosen = Vec::new();
+        for index in (0..exponents.len()).filter(|&index| exponents[index] < least + NEGLIGIBLE_NATS) {
+            if self.guides[index].is_none() {
+                self.guides[index] = guides(&chain.layers, &self.solution.paths[index], chain.options)?;
+            }
+            if self.guides[index].is_some() {
+                chosen.push(ChosenPath { index, share: (0.5 * (least - exponents[index])).exp() });
+            }
+        }
+        let total: f64 = chosen.iter().map(|path| path.share).sum();
+        let untilted = if least < COMMON_NATS { COMMON_UNTILTED_SHARE } else { RARE_UNTILTED_SHARE };
+        for path in &mut chosen {
+            path.share = (1.0 - untilted) * path.share / total;
+        }
+        Ok(chosen)
+    }
+
+    /// Whether a stand-in with the same narrow layers would do as well, in far less time.
+    fn has_needlessly_wide_layers(&self, chain: &Chain, channels: &[usize]) -> bool {
+        let stand_in = self.stand_in(channels);
+        narrowest(channels) <= WIDEST
+            && total_channels(channels) > WORTHWHILE_SAVING * total_channels(&stand_in)
+            && !narrowing::may_blur_an_atom(&chain.layers, channels, &stand_in)
+    }
+
+    /// 1 − P(the opposite event), for an event that holds at the limit in a network that is too wide to simulate.
+    fn probability_by_complement(
+        &mut self,
+        chain: &mut Chain,
+        channels: &[usize],
+        budget: Budget,
+    ) -> Result<Probability, RateError> {
+        let mut opposite = Problem::solved(chain, Event { side: self.event.side.opposite(), ..self.event }, channels)?;
+        let holds_at_limit_too = opposite.exponent.is_none() && opposite.solution.rate.value.is_finite();
+        if holds_at_limit_too {
             return self.extrapolate(chain, channels, budget);
         }
-        // The event holds at the limit, and the network is too wide to simulate: price its opposite.
-        let mut other = Problem::solved(chain, Event { side: self.event.side.opposite(), ..self.event }, channels)?;
-        if other.exponent.is_none() && other.solution.rate.value.is_finite() {
-            return self.extrapolate(chain, channels, budget);
-        }
-        let found = other.probability(chain, channels, budget)?;
-        let miss = found.log_probability.exp();
+        let found = opposite.probability(chain, channels, budget)?;
+        let complement = found.log_probability.exp();
         Ok(Probability {
-            log_probability: (-miss).ln_1p(),
-            std_error: miss * found.std_error / (1.0 - miss),
+            log_probability: (-complement).ln_1p(),
+            std_error: complement * found.std_error / (1.0 - complement),
             method: TailMethod::Extrapolated,
-            doubt: found.doubt.clone().or(other.solution.rate.doubts.pop()),
+            doubt: found.doubt.or(opposite.solution.rate.doubts.pop()),
             ..found
         })
     }

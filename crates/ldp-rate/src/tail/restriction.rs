@@ -1,4 +1,5 @@
-//! A statistic, and the rows of the last kernel that it needs.
+//! A statistic, and the rows of the last kernel that it needs. An entry Kᵢⱼ or a correlation reads two rows, so the
+//! last layer's tilt is 2 × 2 however large the kernel is.
 
 use cnn_arch::{Architecture, Inputs, Monitor};
 

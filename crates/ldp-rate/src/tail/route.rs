@@ -1,10 +1,12 @@
-//! One part of the sampler's mixture: a path, or the valley around it.
+//! One part qᵣ of the sampler's mixture: a path, or the valley around it.
+//!
+//! qᵣ(network) = Πₖ qᵣₖ(picks of layer k | Kₖ), where each factor is a [`TiltMixture`].
 
 use faer::MatRef;
 
 use super::guide::LayerGuide;
 use super::pool::Pools;
-use super::rungs::Ladder;
+use super::tilt_mixture::TiltMixture;
 use super::valley::{self, Sweep};
 use crate::law::Proposal;
 use crate::readout::Readout;
@@ -46,12 +48,12 @@ impl<'a> Route<'a> {
     }
 
     /// The tilts of a layer whose `pools` were drawn from these `features`.
-    pub fn ladder(&self, layer: usize, readout: &Readout, pools: &Pools, features: MatRef<f64>) -> Ladder {
+    pub fn tilts(&self, layer: usize, readout: &Readout, pools: &Pools, features: MatRef<f64>) -> TiltMixture {
         let guide = &self.guides[layer];
         let values = guide.steering.values(readout, &pools.maps);
         match self.sweep(layer) {
-            Some(sweep) => Ladder::along_valley(pools, guide, &values, sweep),
-            None => Ladder::near_path(pools, guide, &values, guide.strength_at(features)),
+            Some(sweep) => TiltMixture::along_valley(pools, guide, &values, sweep),
+            None => TiltMixture::near_path(pools, guide, &values, guide.strength_at(features)),
         }
     }
 }

@@ -5,15 +5,15 @@
 //! Pareto tail of index κ. N draws reach z = √(2 ln N), and miss the share 2Φ(−z·√(1 − κ)) of the probability. Their
 //! spread does not show that.
 
-use cnn_arch::linalg;
-use cnn_arch::support::normal_cdf;
-use faer::Mat;
+use bnn_numerics::normal_cdf;
 
 use super::guide::LayerGuide;
 use crate::layer::Layer;
+use crate::matrix::eigenvalues;
 use crate::{BuiltinStatistic, Event, Side};
 
-/// The tail is the heaviest [`TAIL_SIZE`]·√N draws, but no more than this share of those in the event.
+/// The tail is the heaviest [`TAIL_SIZE`]·√N draws, but no more than this share of those in the event. These sizes
+/// are empirical choices, whose effect `cargo xtask audit` checks.
 const TAIL_SIZE: f64 = 1.5;
 const MOST_TAIL_SHARE: f64 = 0.2;
 const FEWEST_IN_TAIL: usize = 10;
@@ -22,6 +22,7 @@ const TAILS_PER_TIP: usize = 4;
 /// The mean excess of z²/2 over a level that one normal in 40 passes. Hill's estimate of κ is low by this factor.
 const MEAN_EXCESS: f64 = 0.88;
 
+/// 2Φ(−z·√(1 − κ)), for κ = `index`.
 fn share_beyond(draws: f64, index: f64) -> f64 {
     2.0 * normal_cdf(-(2.0 * draws.max(1.0).ln() * (1.0 - index).max(0.0)).sqrt())
 }
@@ -33,19 +34,25 @@ pub(super) fn curvatures(event: &Event, guides: &[LayerGuide], last: &Layer) -> 
         (Some(BuiltinStatistic::Correlation(..)), _) => {
             guides.iter().filter_map(|guide| Some((0.5 * guide.collapse.as_ref()?.depth()).tanh())).collect()
         }
-        // The top eigenvector may turn towards the second. This is exact for one linear layer.
         (Some(BuiltinStatistic::TopEigenvalue), Side::Above) => {
-            let eigenvalues =
-                |kernel: &Mat<f64>| linalg::symmetric_eigen(kernel.as_ref()).map_or(Vec::new(), |(values, _)| values);
-            match (&eigenvalues(&last.limit_kernel())[..], &eigenvalues(&guides[guides.len() - 1].kernel)[..]) {
-                ([.., at_limit], [.., second, top]) if top > second => {
-                    vec![(top - at_limit) / at_limit * second / (top - second)]
-                }
-                _ => Vec::new(),
-            }
+            turning_curvature(&guides[guides.len() - 1], last).into_iter().collect()
         }
         _ => Vec::new(),
     }
+}
+
+/// κ for the top eigenvector's turning towards the second. This is exact for one linear layer.
+fn turning_curvature(guide: &LayerGuide, last: &Layer) -> Option<f64> {
+    let top_at_limit = eigenvalues(last.limit_kernel().as_ref())?.pop()?;
+    let mut on_path = eigenvalues(guide.kernel.as_ref())?;
+    let top = on_path.pop()?;
+    let second = on_path.pop()?;
+    (top > second).then(|| (top - top_at_limit) / top_at_limit * second / (top - second))
+}
+
+/// Hill's estimate of a Pareto index, from the first `size` of these log weights, which are in falling order.
+fn hill_index(log_weights: &[f64], size: usize) -> f64 {
+    log_weights[..size].iter().map(|log_weight| log_weight - log_weights[size]).sum::<f64>() / size as f64
 }
 
 /// The share of the probability that has been missed along these `curvatures`. Only draws that land near the threshold
@@ -65,15 +72,14 @@ pub(super) fn share_beyond_tail(log_weights: &[f64]) -> f64 {
     hits.select_nth_unstable_by(tail_size, |a, b| b.total_cmp(a));
     let tail = &mut hits[..=tail_size];
     tail.sort_by(|a, b| b.total_cmp(a));
-    let hill = |size: usize| tail[..size].iter().map(|weight| weight - tail[size]).sum::<f64>() / size as f64;
     // The weights of a mixture can fall steeply at first and then level off, which only the very heaviest show.
     let tip_size = (tail_size / TAILS_PER_TIP).max(FEWEST_IN_TAIL);
-    share_beyond(draws, hill(tail_size).midpoint(hill(tip_size)) / MEAN_EXCESS)
+    share_beyond(draws, hill_index(tail, tail_size).midpoint(hill_index(tail, tip_size)) / MEAN_EXCESS)
 }
 
 #[cfg(test)]
 mod tests {
-    use cnn_arch::support::{fill_normal, log_sum_exp, stream};
+    use bnn_numerics::{fill_normal, log_sum_exp, stream};
 
     use super::*;
 

@@ -1,11 +1,11 @@
 //! Paths that trade one layer's collapse for another's.
 //!
-//! Shrinking d directions of a kernel by the factor e^(−s) costs C channels about C·d·s/2 nats, once s is large. That is
-//! linear in the *depth* s, so layers of similar widths can share a collapse in any proportion at nearly one cost. The
-//! probability is then spread along that valley, and most of it is far from the cheapest path.
+//! Shrinking d directions of a kernel by the factor e^(−s) adds about C·d·s/2 to the exponent of C channels, once s is
+//! large. That is linear in the *depth* s, so layers of similar widths can share a collapse in any proportion at nearly
+//! one rate. The probability is then spread along that *valley*, and most of it is far from the cheapest path.
 
 use super::guide::LayerGuide;
-use crate::law::Proposal;
+use crate::law::{Proposal, ShrinkingDirection};
 
 /// A path lies in a valley if one layer collapses to this depth, which leaves a sixth of its kernel, and another is at
 /// least [`SHARING_DEPTH`] deep. Short of that, the valley is under twice as long as one tilt's own spread.
@@ -21,8 +21,8 @@ const DEPTH_MARGIN: f64 = 2.0;
 const VALLEY_REACH: f64 = 5.0;
 const LEAST_REACH: f64 = 24.0;
 /// Neighbouring tilts are this many standard deviations of the depth apart.
-const RUNG_SPACING: f64 = 2.0;
-const MOST_RUNGS: usize = 48;
+const TILT_SPACING: f64 = 2.0;
+const MOST_TILTS: usize = 48;
 /// Neighbouring Gaussians of the proposal are this far apart in depth, over √d. They then overlap by about half.
 const COMPONENT_SPACING: f64 = 2.8;
 const MOST_COMPONENTS: usize = 16;
@@ -35,15 +35,15 @@ const FEWEST_CANDIDATES: usize = 64;
 pub(super) struct Collapse {
     /// The standard deviation of tr(T G) under the prior.
     pub prior_deviation: f64,
-    /// The directions of ξ that shrink, each with its added precision as a share of the largest.
-    pub directions: Vec<(f64, Vec<f64>)>,
+    /// The directions of ξ that shrink.
+    pub directions: Vec<ShrinkingDirection>,
 }
 
 impl Collapse {
-    /// d, the number of directions that shrink about as much as the first.
+    /// d, the number of directions that shrink about as much as the first: (Σ share)² / Σ share².
     fn dimension(&self) -> f64 {
-        let sum: f64 = self.directions.iter().map(|(share, _)| share).sum();
-        let squares: f64 = self.directions.iter().map(|(share, _)| share * share).sum();
+        let sum: f64 = self.directions.iter().map(|direction| direction.share).sum();
+        let squares: f64 = self.directions.iter().map(|direction| direction.share * direction.share).sum();
         if squares > 0.0 { sum * sum / squares } else { 1.0 }
     }
 
@@ -60,6 +60,10 @@ impl Collapse {
     /// The standard deviation of the depth that this many channels reach under one tilt.
     fn depth_deviation(&self, channels: usize) -> f64 {
         (2.0 / (channels as f64 * self.dimension())).sqrt()
+    }
+
+    fn is_broad(&self) -> bool {
+        self.depth() > BROAD_DEPTH && self.dimension() > BROAD_DIMENSION
     }
 
     /// How far from the path the valley may lead. Its curvature falls as e^(−s).
@@ -112,11 +116,12 @@ pub(super) enum Extent {
 impl Extent {
     pub fn of(guides: &[LayerGuide]) -> Self {
         let layers = sharing(guides);
-        let is_broad = |collapse: &&&Collapse| collapse.depth() > BROAD_DEPTH && collapse.dimension() > BROAD_DIMENSION;
-        match () {
-            () if layers.iter().flatten().filter(is_broad).count() > 1 => Self::Broad,
-            () if collapsed_depths(&layers).len() > 1 => Self::Long,
-            () => Self::Short,
+        if layers.iter().flatten().filter(|collapse| collapse.is_broad()).count() > 1 {
+            Self::Broad
+        } else if collapsed_depths(&layers).len() > 1 {
+            Self::Long
+        } else {
+            Self::Short
         }
     }
 }
@@ -131,32 +136,47 @@ pub(super) fn sweeps(guides: &[LayerGuide], channels: &[usize]) -> Option<Vec<Op
     // One layer must be able to undo what all the others do.
     let reaches = layers.iter().zip(channels).filter_map(|(collapse, &count)| Some(collapse.as_ref()?.reach(count)));
     let reach = reaches.fold(0.0, f64::hypot);
-    let sweep = |index: usize| {
-        let collapse = layers[index]?;
-        let low = (collapse.depth() - reach).max(0.0);
-        let high = (collapse.depth() + reach).min(total_depth + DEPTH_MARGIN);
-        let component_depths =
-            evenly_spaced(low, high, COMPONENT_SPACING / collapse.dimension().sqrt(), MOST_COMPONENTS);
-        let rank = guides[index].proposal.basis.nrows();
+    let valley = Valley { layers, reach, total_depth };
+    Some((0..guides.len()).map(|index| valley.sweep(index, &guides[index], channels[index])).collect())
+}
+
+/// The layers that share a collapse.
+struct Valley<'a> {
+    layers: Vec<Option<&'a Collapse>>,
+    /// How far one layer's depth may go from the path's.
+    reach: f64,
+    /// The sum of the depths on the path.
+    total_depth: f64,
+}
+
+impl Valley<'_> {
+    /// `None` if the layer takes no share.
+    fn sweep(&self, index: usize, guide: &LayerGuide, channels: usize) -> Option<Sweep> {
+        let collapse = self.layers[index]?;
+        let low = (collapse.depth() - self.reach).max(0.0);
+        let high = (collapse.depth() + self.reach).min(self.total_depth + DEPTH_MARGIN);
+        let component_spacing = COMPONENT_SPACING / collapse.dimension().sqrt();
+        let component_depths = evenly_spaced(low, high, component_spacing, MOST_COMPONENTS);
         Some(Sweep {
             collapse: collapse.clone(),
-            depths: evenly_spaced(low, high, RUNG_SPACING * collapse.depth_deviation(channels[index]), MOST_RUNGS),
-            later_depths: collapsed_depths(&layers[index + 1..]),
-            proposal: Proposal::shrinking(rank, &collapse.directions, &component_depths),
+            depths: evenly_spaced(low, high, TILT_SPACING * collapse.depth_deviation(channels), MOST_TILTS),
+            later_depths: collapsed_depths(&self.layers[index + 1..]),
+            proposal: Proposal::shrinking(guide.proposal.basis.nrows(), &collapse.directions, &component_depths),
             pool_size: (CANDIDATES_PER_COMPONENT * component_depths.len()).max(FEWEST_CANDIDATES),
         })
-    };
-    Some((0..layers.len()).map(sweep).collect())
+    }
 }
 
 /// What carrying a probability from a `stand_in` to the real `channels` may miss, in nats. Until a valley's curvature
 /// tells, at about e^s channels, each further collapsed layer adds a factor of √C that the saddlepoint form lacks.
 pub(super) fn extrapolation_error(guides: &[LayerGuide], stand_in: &[usize], channels: &[usize]) -> f64 {
-    let unsettled_growth = |(collapse, (&narrow, &real)): (Option<&Collapse>, (&usize, &usize))| {
+    let mut log_growths = Vec::new();
+    for (index, collapse) in sharing(guides).into_iter().enumerate() {
         let settled_at = collapse.map_or(0.0, |collapse| collapse.depth().exp());
-        (settled_at.min(real as f64) / narrow as f64).ln().max(0.0)
-    };
-    let growths: Vec<f64> =
-        sharing(guides).into_iter().zip(stand_in.iter().zip(channels)).map(unsettled_growth).collect();
-    0.5 * (growths.iter().sum::<f64>() - growths.iter().copied().fold(0.0, f64::max))
+        let growth = settled_at.min(channels[index] as f64) / stand_in[index] as f64;
+        log_growths.push(growth.ln().max(0.0));
+    }
+    // One layer's depth is fixed by the others'.
+    let largest = log_growths.iter().copied().fold(0.0, f64::max);
+    0.5 * (log_growths.iter().sum::<f64>() - largest)
 }

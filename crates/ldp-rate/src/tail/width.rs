@@ -1,26 +1,26 @@
-//! The least width that keeps a statistic near its limit.
+//! The least width n from which P(|s(K) − s(K∞)| > tolerance) ≤ p, for a statistic s of the last kernel K.
 
-use cnn_arch::support::log_sum_exp;
 use cnn_arch::{Architecture, Inputs, Monitor};
+use faer::Mat;
 
-use super::probability::Budget;
+use super::TailMethod;
 use super::problem::Problem;
 use super::restriction::Restriction;
 use super::width_curve::WidthCurve;
-use super::{TailMethod, WORK};
-use crate::chain::{Chain, narrowest};
+use super::width_search::{MOST_WIDTH, WidthSearch};
+use crate::chain::Chain;
 use crate::{Check, Event, Rate, RateError, RateOptions, Side, Statistic};
 
-const WIDEST: u64 = 1_000_000_000_000_000;
-const MOST_MEASUREMENTS: usize = 30;
-/// A side whose probability is this many nats below the total is not measured.
-const NEGLIGIBLE_NATS: f64 = 9.0;
-/// With more channels than this in every layer, the probability falls steadily as the width grows.
-const STEADY_CHANNELS: usize = 32;
-/// In a narrower network, a width above the answer is measured too if it is predicted to pass by less than this.
-const SAFE_NATS: f64 = 0.2;
-/// The width's error comes from how far it moves when every probability moves by this many of its errors.
-const ERRORS_MOVED: f64 = 4.0;
+/// A limit below this share of |∂s/∂K|·|K| is 0 but for rounding.
+const ROUNDING: f64 = 1e-13;
+/// The finest tolerance, as a share of the limit.
+const FINEST: f64 = 1e-7;
+/// "Further than" leaves out the edge, on which a ReLU network's kernel can sit exactly. So the tolerance is widened by
+/// this share.
+const PAST_THE_EDGE: f64 = 1e-12;
+/// A width whose standard error is above this share of it, and one channel more, is too rough to trust.
+/// The level is a convention.
+const ROUGHEST: f64 = 0.25;
 
 /// How far a statistic may stray from its limit, on either side.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,89 +54,57 @@ pub struct Width {
     pub doubts: Vec<String>,
 }
 
-/// The two ways to stray, and the probability that their sum must not pass.
-struct Request<'a> {
-    sides: [WidthCurve<'a>; 2],
-    log_probability: f64,
+impl Tolerance {
+    /// How far the statistic may stray from its `limit`, which it takes at this `kernel`.
+    fn distance(self, statistic: &dyn Statistic, kernel: &Mat<f64>, limit: f64) -> Result<f64, RateError> {
+        let scale = statistic.gradient(kernel.as_ref()).norm_l2() * kernel.norm_l2();
+        let distance = match self {
+            Self::Relative(_) if limit.abs() <= ROUNDING * scale => {
+                let problem =
+                    "the statistic's limit is 0, so no share of it is a tolerance; give an absolute tolerance";
+                return Err(RateError::Invalid(problem.into()));
+            }
+            Self::Relative(share) => share * limit.abs(),
+            Self::Absolute(distance) => distance,
+        };
+        if distance <= FINEST * limit.abs() {
+            return Err(RateError::Invalid(format!(
+                "the tolerance {} is too fine to resolve; use {FINEST:e} of the limit or more",
+                self.size()
+            )));
+        }
+        Ok(distance * (1.0 + PAST_THE_EDGE))
+    }
+
+    fn size(self) -> f64 {
+        let (Self::Relative(size) | Self::Absolute(size)) = self;
+        size
+    }
 }
 
-impl Request<'_> {
-    /// ln P of straying either way, with each side's moved by this many of its errors.
-    fn total(&self, chain: &Chain, width: u64, errors: f64) -> f64 {
-        let channels = chain.channels_at(width);
-        let sides = self.sides.each_ref().map(|side| side.predict(chain, &channels));
-        log_sum_exp(&sides.map(|side| side.log_probability + errors * side.std_error))
-    }
+/// How far one side's part in an answer can be trusted.
+struct Review {
+    method: TailMethod,
+    check: Option<Check>,
+    doubts: Vec<String>,
+}
 
-    /// The least width from which the request holds. It is sought from above, since a narrow network may meet a
-    /// request that a wider one fails.
-    fn least_width(&self, chain: &Chain, errors: f64) -> u64 {
-        let fails = |width: u64| width == 0 || self.total(chain, width, errors) > self.log_probability;
-        let next_below = |width: u64| width - (width / 100).max(1);
-        let mut passing = WIDEST;
-        while !fails(next_below(passing)) {
-            passing = next_below(passing);
+impl Review {
+    /// Of the measurements nearest to `width`, and to the width below.
+    fn of(side: &mut WidthCurve, chain: &Chain, width: u64) -> Result<Self, RateError> {
+        let mut doubts = side.problem.solution.rate.doubts.clone();
+        let below = side.nearest(&chain.channels_at((width - 1).max(1)));
+        doubts.extend(below.and_then(|below| below.probability.doubt.clone()));
+        let mut method = TailMethod::Impossible;
+        let mut check = None;
+        if let Some(nearest) = side.nearest(&chain.channels_at(width)).cloned() {
+            method = nearest.probability.method;
+            check = side.problem.check_probability(chain, &nearest.channels, &nearest.probability)?;
+            doubts.extend(nearest.probability.doubt);
+            doubts.extend(check.as_ref().and_then(Check::doubt));
         }
-        let mut failing = next_below(passing);
-        while passing - failing > 1 {
-            let middle = failing.midpoint(passing);
-            *if fails(middle) { &mut failing } else { &mut passing } = middle;
-        }
-        passing
-    }
-
-    /// The sides that matter at a width, and have no measurement near it.
-    fn unmeasured_sides(&self, chain: &Chain, width: u64) -> Vec<usize> {
-        let channels = chain.channels_at(width);
-        let floor = self.total(chain, width, 0.0) - NEGLIGIBLE_NATS;
-        let is_wanted = |side: &WidthCurve| {
-            !side.is_measured_near(chain, &channels) && side.predict(chain, &channels).log_probability > floor
-        };
-        (0..self.sides.len()).filter(|&index| is_wanted(&self.sides[index])).collect()
-    }
-
-    /// The widths that the answer rests on: itself, the one below, and those above that might fail after all.
-    fn decisive_widths(&self, chain: &Chain, answer: u64) -> Vec<u64> {
-        let is_unsteady = |width: &u64| {
-            let channels = chain.channels_at(*width);
-            narrowest(&channels) < STEADY_CHANNELS
-                || self.sides.iter().any(|side| side.problem.sawtooth(chain, &channels) > SAFE_NATS)
-        };
-        let might_fail = |width: &u64| self.total(chain, *width, 2.0) > self.log_probability - SAFE_NATS;
-        let above = std::iter::successors(Some(answer + 1), |width| Some(width + (width / 100).max(1)));
-        let above = above.take_while(|&width| width <= 2 * answer + 2).filter(is_unsteady).filter(might_fail);
-        [answer, (answer - 1).max(1)].into_iter().chain(above).collect()
-    }
-
-    /// Measures until the answer rests on nearby measurements alone. False if that takes too many.
-    fn settle(&mut self, chain: &mut Chain) -> Result<bool, RateError> {
-        let effort = chain.options.effort;
-        // An error in ln P moves the width by that error over |ln P|, so rare events need little precision.
-        let precision = (0.003 * (1.0 - self.log_probability)).min(0.1) / effort.sqrt();
-        let mut lowest_tried = 0;
-        for round in 0..MOST_MEASUREMENTS {
-            let answer = self.least_width(chain, 0.0);
-            // Going down by halves cannot leap over the widths at which a deep network strays most often.
-            let waypoint = (answer < lowest_tried / 2).then_some(lowest_tried / 2);
-            let mut wanted = waypoint.into_iter().chain(self.decisive_widths(chain, answer));
-            let Some(width) = wanted.find(|&width| !self.unmeasured_sides(chain, width).is_empty()) else {
-                match waypoint {
-                    Some(width) => lowest_tried = width,
-                    None => return Ok(true),
-                }
-                continue;
-            };
-            lowest_tried = if round == 0 { width } else { lowest_tried.min(width) };
-            let channels = chain.channels_at(width);
-            let total = self.total(chain, width, 0.0);
-            for index in self.unmeasured_sides(chain, width) {
-                let share = (self.sides[index].predict(chain, &channels).log_probability - total).exp();
-                let work = WORK * effort * if round < 4 { 0.3 } else { 0.1 };
-                let budget = Budget { precision: (precision / share.sqrt()).min(0.1), work };
-                self.sides[index].measure(chain, channels.clone(), budget)?;
-            }
-        }
-        Ok(false)
+        doubts.dedup();
+        Ok(Self { method, check, doubts })
     }
 }
 
@@ -144,8 +112,8 @@ impl Request<'_> {
 /// `probability`. Each layer's channels are rounded as [`Architecture::with_width`] rounds them.
 ///
 /// # Errors
-/// If the tolerance is not positive, the probability is not strictly between 0 and 1, a relative tolerance meets a limit
-/// of 0, the statistic or the inputs do not fit, the problem is too large, or the monitor cancels.
+/// If the tolerance is not positive, the probability is not strictly between 0 and 1, a relative tolerance meets a
+/// limit of 0, the statistic or the inputs do not fit, the problem is too large, or the monitor cancels.
 pub fn width(
     arch: &Architecture,
     inputs: &Inputs,
@@ -155,7 +123,7 @@ pub fn width(
     options: RateOptions,
     monitor: &dyn Monitor,
 ) -> Result<Width, RateError> {
-    let (Tolerance::Relative(size) | Tolerance::Absolute(size)) = tolerance;
+    let size = tolerance.size();
     if !(size > 0.0 && size.is_finite()) {
         return Err(RateError::Invalid(format!("the tolerance is {size}; it must be positive and finite")));
     }
@@ -167,53 +135,28 @@ pub fn width(
     let restriction = Restriction::new(arch, inputs, statistic)?;
     let statistic = restriction.statistic();
     let (mut chain, limit) = restriction.chain(arch, inputs, options, monitor)?;
-    let kernel = chain.last().limit_kernel();
-    let scale = statistic.gradient(kernel.as_ref()).norm_l2() * kernel.norm_l2();
-    let distance = match tolerance {
-        Tolerance::Relative(_) if limit.abs() <= 1e-13 * scale => {
-            let problem = "the statistic's limit is 0, so no share of it is a tolerance; give an absolute tolerance";
-            return Err(RateError::Invalid(problem.into()));
-        }
-        Tolerance::Relative(share) => share * limit.abs(),
-        Tolerance::Absolute(distance) => distance,
-    };
-    if distance <= 1e-7 * limit.abs() {
-        return Err(RateError::Invalid(format!(
-            "the tolerance {size} is too fine to resolve; use 1e-7 of the limit or more"
-        )));
-    }
-    // "Further than" leaves out the edge, on which a ReLU network's kernel can sit exactly.
-    let distance = distance * (1.0 + 1e-12);
-    let mut curve = |side, threshold| {
-        let channels = chain.channels.clone();
-        Problem::solved(&mut chain, Event::new(statistic, side, threshold), &channels).map(WidthCurve::new)
-    };
-    let sides = [curve(Side::Above, limit + distance)?, curve(Side::Below, limit - distance)?];
-    let mut request = Request { sides, log_probability: probability.ln() };
-    let is_settled = request.settle(&mut chain)?;
-    let width = request.least_width(&chain, 0.0);
-    let moved = [-ERRORS_MOVED, ERRORS_MOVED].map(|errors| request.least_width(&chain, errors).abs_diff(width));
-    let std_error = moved[0].max(moved[1]) as f64 / ERRORS_MOVED;
+    let distance = tolerance.distance(statistic, &chain.last().limit_kernel(), limit)?;
+
+    let channels = chain.channels.clone();
+    let above = Problem::solved(&mut chain, Event::new(statistic, Side::Above, limit + distance), &channels)?;
+    let below = Problem::solved(&mut chain, Event::new(statistic, Side::Below, limit - distance), &channels)?;
+    let mut search = WidthSearch { sides: [above, below].map(WidthCurve::new), log_probability: probability.ln() };
+    let is_settled = search.settle(&mut chain)?;
+    let width = search.answer(&chain);
+    let std_error = search.std_error(&chain, width);
 
     let mut doubts = Vec::new();
     let mut checks = Vec::new();
     let mut method = TailMethod::Impossible;
-    for (side, name) in request.sides.iter_mut().zip(["above", "below"]) {
-        let mut own = side.problem.solution.rate.doubts.clone();
-        own.extend(side.basis(&chain.channels_at((width - 1).max(1))).and_then(|(_, below)| below.doubt));
-        if let Some((channels, found)) = side.basis(&chain.channels_at(width)) {
-            method = method.max(found.method);
-            own.extend(found.doubt.clone());
-            let check = side.problem.check_probability(&chain, &channels, &found)?;
-            own.extend(check.as_ref().and_then(Check::doubt));
-            checks.extend(check);
-        }
-        own.dedup();
-        doubts.extend(own.iter().map(|doubt| format!("{name} the limit, {doubt}")));
+    for (side, name) in search.sides.iter_mut().zip(["above", "below"]) {
+        let review = Review::of(side, &chain, width)?;
+        method = method.max(review.method);
+        checks.extend(review.check);
+        doubts.extend(review.doubts.iter().map(|doubt| format!("{name} the limit, {doubt}")));
     }
-    if std_error > 0.25 * width as f64 + 1.0 || width == WIDEST || !is_settled {
+    if std_error > ROUGHEST * width as f64 + 1.0 || width == MOST_WIDTH || !is_settled {
         doubts.push("the width is barely resolved; raise the effort or the tolerance".into());
     }
-    let [above, below] = request.sides.map(|side| side.problem.solution.rate);
+    let [above, below] = search.sides.map(|side| side.problem.solution.rate);
     Ok(Width { width, std_error, limit, above, below, method, checks, doubts })
 }

@@ -1,4 +1,5 @@
-//! One event's probability as a function of the width, from measurements at a few widths.
+//! One event's probability as a function of the width, from measurements at a few widths: the saddlepoint form
+//! P = Φ(−w − c/w), with the c of the nearest measurement.
 //!
 //! Each layer's channels are rounded, so the probability falls in steps as a narrow layer gains a channel.
 
@@ -15,11 +16,15 @@ const NEAR: f64 = 0.08;
 /// The same if the statistic moves in steps, when only wide networks may differ at all.
 const NEAR_WITH_STEPS: f64 = 0.005;
 /// With a narrowest layer of C channels, the saddlepoint form's slope is off by about this over C.
+/// An empirical safety factor, which `cargo xtask audit` checks.
 const SLOPE_ERROR: f64 = 2.0;
+/// Beyond this many channels in every layer, c has settled, and wider draws only take longer.
+const WIDEST_DRAWN: usize = 4 * WIDEST;
 
-struct Measurement {
-    channels: Vec<usize>,
-    probability: Probability,
+#[derive(Clone)]
+pub(super) struct Measurement {
+    pub channels: Vec<usize>,
+    pub probability: Probability,
     form: Saddlepoint,
 }
 
@@ -35,9 +40,13 @@ pub(super) struct WidthCurve<'a> {
     measurements: Vec<Measurement>,
 }
 
-/// The largest relative difference between two networks' channels, on a log scale.
+/// |ln(aₖ/bₖ)| for each layer of two networks.
+fn log_ratios(a: &[usize], b: &[usize]) -> impl Iterator<Item = f64> {
+    a.iter().zip(b).map(|(&a, &b)| (a as f64 / b as f64).ln().abs())
+}
+
 fn separation(a: &[usize], b: &[usize]) -> f64 {
-    a.iter().zip(b).map(|(&a, &b)| (a as f64 / b as f64).ln().abs()).fold(0.0, f64::max)
+    log_ratios(a, b).fold(0.0, f64::max)
 }
 
 impl<'a> WidthCurve<'a> {
@@ -45,17 +54,11 @@ impl<'a> WidthCurve<'a> {
         Self { problem, measurements: Vec::new() }
     }
 
-    fn nearest(&self, channels: &[usize]) -> Option<&Measurement> {
-        // The sum breaks ties, in favour of the same wide layers.
-        let distance = |to: &Measurement| -> f64 {
-            channels.iter().zip(&to.channels).map(|(&a, &b)| separation(&[a], &[b])).sum()
-        };
-        self.measurements.iter().min_by(|a, b| distance(a).total_cmp(&distance(b)))
-    }
-
     /// The measurement that the prediction for these channels rests on.
-    pub fn basis(&self, channels: &[usize]) -> Option<(Vec<usize>, Probability)> {
-        self.nearest(channels).map(|nearest| (nearest.channels.clone(), nearest.probability.clone()))
+    pub fn nearest(&self, channels: &[usize]) -> Option<&Measurement> {
+        // The sum breaks ties, in favour of the same wide layers.
+        let distance = |to: &Measurement| log_ratios(channels, &to.channels).sum::<f64>();
+        self.measurements.iter().min_by(|a, b| distance(a).total_cmp(&distance(b)))
     }
 
     pub fn predict(&self, chain: &Chain, channels: &[usize]) -> Prediction {
@@ -77,21 +80,24 @@ impl<'a> WidthCurve<'a> {
     /// Whether another measurement at these channels would add nothing.
     pub fn is_measured_near(&self, chain: &Chain, channels: &[usize]) -> bool {
         let near = if self.problem.sawtooth(chain, channels) > 0.0 { NEAR_WITH_STEPS } else { NEAR };
-        let stands_for = |measurement: &Measurement| {
-            let [own, other] = match measurement.probability.method {
-                TailMethod::Extrapolated => [channels, &measurement.channels].map(|it| self.problem.stand_in(it)),
-                _ => [channels.to_vec(), measurement.channels.clone()],
-            };
-            separation(&own, &other) <= near
-        };
-        self.problem.exponent.is_none() || self.measurements.iter().any(stands_for)
+        self.problem.exponent.is_none()
+            || self.measurements.iter().any(|measurement| self.separation_from(measurement, channels) <= near)
+    }
+
+    /// An extrapolated measurement is as near as the stand-ins are.
+    fn separation_from(&self, measurement: &Measurement, channels: &[usize]) -> f64 {
+        if measurement.probability.method == TailMethod::Extrapolated {
+            separation(&self.problem.stand_in(channels), &self.problem.stand_in(&measurement.channels))
+        } else {
+            separation(channels, &measurement.channels)
+        }
     }
 
     pub fn measure(&mut self, chain: &mut Chain, channels: Vec<usize>, budget: Budget) -> Result<(), RateError> {
-        // Beyond this the constant of the saddlepoint form has settled, and wider draws only cost more.
-        let probability = match narrowest(&channels) > 4 * WIDEST {
-            true => self.problem.extrapolate(chain, &channels, budget)?,
-            false => self.problem.probability(chain, &channels, budget)?,
+        let probability = if narrowest(&channels) > WIDEST_DRAWN {
+            self.problem.extrapolate(chain, &channels, budget)?
+        } else {
+            self.problem.probability(chain, &channels, budget)?
         };
         let exponent = self.problem.exponent.as_ref().map_or(0.0, |exponent| exponent.at(&channels));
         let form = Saddlepoint::through(exponent, &probability);

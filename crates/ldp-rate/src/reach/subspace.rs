@@ -1,0 +1,87 @@
+//! The linear span of G − b·11ᵀ = (w/M) Σₘ Rₘ s sᵀ Rₘᵀ, as the map s ranges over its own [`Span`].
+//!
+//! With one tap that is every symmetric matrix on the features' range. A mask ties the entries together, as into
+//! circulant blocks, and the span is then the range of the covariance H of G for a Gaussian s.
+
+use bnn_numerics::linalg::{self, Cholesky};
+use faer::{Mat, MatRef};
+
+use super::Span;
+use crate::RateError;
+use crate::matrix::with_ridge;
+use crate::packed::{covariance_fits, gaussian_covariance, pack, unpack};
+use crate::readout::Readout;
+
+/// ε, as a share of the largest entry of H, which is taken to be at least the second number.
+const RIDGE: f64 = 1e-11;
+const LEAST_COVARIANCE: f64 = 1e-200;
+/// ε(H + ε)⁻¹ is applied this many times to remove what is well inside the range of H, and then so many more.
+const FIRST_PASSES: usize = 4;
+const FURTHER_PASSES: usize = 8;
+/// If those leave less than this share, the remainder lies along a direction that is barely in the span. The second
+/// number is then allowed for it, as a share of the target.
+const STILL_SHRINKING: f64 = 0.99;
+const BARELY_INSIDE: f64 = 1e-4;
+
+pub(super) enum Subspace {
+    /// All symmetric matrices on this range.
+    OnRange(Span),
+    /// The range of H, which acts on packed matrices.
+    Masked {
+        covariance: Mat<f64>,
+        /// Of H + ε.
+        ridged: Cholesky,
+        /// [`Span::allowance`] of the maps.
+        allowance: f64,
+    },
+}
+
+/// What lies off a subspace.
+pub(super) struct Residual {
+    pub matrix: Mat<f64>,
+    /// The share of a target that rounding could have put there.
+    pub allowance: f64,
+}
+
+impl Subspace {
+    pub fn new(readout: &Readout, maps: &Span) -> Result<Self, RateError> {
+        let rows = readout.rows();
+        if readout.taps.len() > 1 && covariance_fits(readout, rows) {
+            let covariance = gaussian_covariance(readout, maps.basis.transpose(), Mat::identity(rows, rows).as_ref());
+            let ridge = RIDGE * covariance.norm_max().max(LEAST_COVARIANCE);
+            if let Some(ridged) = Cholesky::new(with_ridge(covariance.clone(), ridge)) {
+                return Ok(Self::Masked { covariance, ridged, allowance: maps.allowance() });
+            }
+        }
+        Ok(Self::OnRange(maps.of_features(readout, false)?))
+    }
+
+    /// The part of a symmetric matrix that lies off the subspace.
+    pub fn residual(&self, matrix: MatRef<f64>) -> Residual {
+        match self {
+            Self::OnRange(range) => {
+                let projector = linalg::gram(range.basis.as_ref());
+                Residual {
+                    matrix: matrix - linalg::congruence(projector.as_ref(), matrix),
+                    allowance: range.allowance(),
+                }
+            }
+            Self::Masked { covariance, ridged, allowance } => {
+                let packed = MatRef::from_column_major_slice(&pack(matrix), covariance.nrows(), 1).to_owned();
+                let early = damp_range(covariance, ridged, packed, FIRST_PASSES);
+                let late = damp_range(covariance, ridged, early.clone(), FURTHER_PASSES);
+                let barely_inside =
+                    if late.norm_l2() < STILL_SHRINKING * early.norm_l2() { BARELY_INSIDE } else { 0.0 };
+                Residual { matrix: unpack(late.col_as_slice(0), matrix.nrows()), allowance: barely_inside + allowance }
+            }
+        }
+    }
+}
+
+/// Applies I − H(H + ε)⁻¹ = ε(H + ε)⁻¹ this many times, which leaves only what lies outside the range of H.
+fn damp_range(covariance: &Mat<f64>, ridged: &Cholesky, mut vector: Mat<f64>, passes: usize) -> Mat<f64> {
+    for _ in 0..passes {
+        vector -= linalg::product(covariance.as_ref(), ridged.solve(vector.as_ref()).as_ref());
+    }
+    vector
+}
