@@ -4,6 +4,7 @@ mod collapse;
 mod cumulants;
 mod examples;
 mod kernels;
+mod layers;
 mod reach;
 mod rounding;
 mod support;
