@@ -73,7 +73,7 @@ impl Search<'_> {
         if best.doubts.is_empty() && best.std_error > ROUGHEST * best.value {
             best.doubts.push(format!("the rate is barely resolved; {MORE_EFFORT}"));
         }
-        best.doubts.extend(self.doubt_of_unsampled(&best));
+        best.doubts.extend(self.doubt_of_unsampled(&paths[best_index], &best)?);
         paths[..=best_index].rotate_right(1);
         Ok(best)
     }
