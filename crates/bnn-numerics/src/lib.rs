@@ -13,7 +13,7 @@ mod simd;
 mod winning;
 
 pub use log_weights::{effective_size, effective_size_of_normalised, log_mean_exp, log_softmax, log_sum_exp, softmax};
-pub use moments::{Moments, median};
+pub use moments::{Moments, median, weighted_covariance, weighted_variance};
 pub use normal::{Z_95, normal_cdf, normal_density, normal_quantile};
 pub use quadrature::integrate;
 pub use random::{Stream, fill_normal, normal_matrix, stream};

@@ -1,5 +1,7 @@
 //! The mean, the variance and the median of a sample.
 
+use crate::linalg::dot;
+
 /// The mean and the variance of a sample x₁, …, xₙ.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
@@ -30,6 +32,19 @@ impl Moments {
     pub fn std_error(&self) -> f64 {
         self.variance_of_mean().sqrt()
     }
+}
+
+/// Σ wᵢ·(xᵢ − x̄)(yᵢ − ȳ), for weights w that sum to 1.
+pub fn weighted_covariance(weights: &[f64], xs: &[f64], ys: &[f64]) -> f64 {
+    let (x_mean, y_mean) = (dot(xs, weights), dot(ys, weights));
+    weights.iter().zip(xs.iter().zip(ys)).map(|(weight, (x, y))| weight * (x - x_mean) * (y - y_mean)).sum()
+}
+
+/// Σ wᵢ·(xᵢ − x̄)², for weights w that sum to 1. A value of weight 0 is left out, so it may be infinite.
+pub fn weighted_variance(weights: &[f64], values: &[f64]) -> f64 {
+    let sample = || weights.iter().zip(values).filter(|(weight, _)| **weight != 0.0);
+    let mean: f64 = sample().map(|(weight, value)| weight * value).sum();
+    sample().map(|(weight, value)| weight * (value - mean).powi(2)).sum()
 }
 
 /// The middle value, or the mean of the middle two. `None` if the sample is empty.

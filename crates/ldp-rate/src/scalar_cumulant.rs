@@ -3,7 +3,7 @@
 //! Λ′(θ) = mean, or θ·Λ′(θ) − Λ(θ) = relative entropy.
 
 use bnn_numerics::linalg::dot;
-use bnn_numerics::{effective_size_of_normalised, softmax};
+use bnn_numerics::{effective_size_of_normalised, softmax, weighted_variance};
 use cnn_arch::Block;
 use faer::{Mat, MatRef};
 
@@ -75,7 +75,7 @@ impl TiltedMoments {
     fn of_mixture(mut weights: Vec<f64>, means: &[f64], variances: &[f64]) -> Self {
         let log_mgf = softmax(&mut weights);
         let mean = dot(&weights, means);
-        let between: f64 = weights.iter().zip(means).map(|(weight, value)| weight * (value - mean).powi(2)).sum();
+        let between = weighted_variance(&weights, means);
         let within = dot(&weights, variances);
         Self { log_mgf, mean, variance: between + within, effective: effective_size_of_normalised(&weights) }
     }

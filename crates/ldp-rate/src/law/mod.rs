@@ -15,6 +15,7 @@ mod rays;
 mod remote;
 mod sampled;
 
+use bnn_numerics::weighted_variance;
 use faer::{Mat, MatRef};
 
 pub(crate) use self::exact::ExactLaw;
@@ -55,9 +56,7 @@ impl Tilted {
 
     /// The variance of tr(T G) over the samples.
     pub fn variance(&self) -> f64 {
-        let samples = || self.weights.iter().zip(&self.values).filter(|(weight, _)| **weight > 0.0);
-        let mean: f64 = samples().map(|(weight, value)| weight * value).sum();
-        samples().map(|(weight, value)| weight * (value - mean).powi(2)).sum()
+        weighted_variance(&self.weights, &self.values)
     }
 }
 

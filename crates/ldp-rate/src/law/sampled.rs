@@ -8,7 +8,9 @@
 use std::sync::Arc;
 
 use bnn_numerics::linalg::{self, dot};
-use bnn_numerics::{Real, effective_size_of_normalised, integrate, normal_density, softmax, stream};
+use bnn_numerics::{
+    Real, effective_size_of_normalised, integrate, normal_density, softmax, stream, weighted_covariance,
+};
 use cnn_arch::{Activation, Tape};
 use faer::{Mat, MatRef, RowRef};
 use rayon::prelude::*;
@@ -218,13 +220,6 @@ impl SampledLaw {
             f64::matmul(sum.as_mut(), true, gradients.transpose(), normals.as_ref(), 1.0);
         })
     }
-}
-
-/// Σ weightᵢ·(xᵢ − x̄)(yᵢ − ȳ), for weights that sum to 1.
-fn weighted_covariance(weights: &[f64], xs: &[f64], ys: &[f64]) -> f64 {
-    let x_mean = dot(xs, weights);
-    let y_mean = dot(ys, weights);
-    weights.iter().zip(xs.iter().zip(ys)).map(|(weight, (x, y))| weight * (x - x_mean) * (y - y_mean)).sum()
 }
 
 impl Law for SampledLaw {

@@ -4,8 +4,9 @@
 //! rare to count at its own width is compared in a narrower network.
 
 use super::narrowing::narrowed;
-use super::probability::{Budget, Probability};
+use super::probability::Probability;
 use super::problem::Problem;
+use super::sampling::Budget;
 use crate::chain::Chain;
 use crate::check::{AGREEMENT, Count, Counter, Observation, channels_text, decay_check};
 use crate::{Check, CheckMethod, CheckOutcome, RateError};

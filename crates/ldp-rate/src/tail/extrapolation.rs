@@ -8,9 +8,10 @@
 use super::TailMethod;
 use super::drift::{Drift, corner_power};
 use super::narrowing::{self, MOST_STAND_IN_CHANNELS, WIDEST};
-use super::probability::{Budget, Probability};
+use super::probability::Probability;
 use super::problem::Problem;
 use super::saddlepoint::Saddlepoint;
+use super::sampling::Budget;
 use super::valley;
 use crate::RateError;
 use crate::chain::Chain;

@@ -4,7 +4,7 @@
 use bnn_numerics::linalg;
 use faer::{Mat, MatRef};
 
-use super::valley::Collapse;
+use super::collapse::Collapse;
 use crate::law::{Law, Proposal, ShrinkingDirection, Tilted};
 use crate::layer::{Attempt, Layer};
 use crate::matrix::{dominant_eigen, row_dots};

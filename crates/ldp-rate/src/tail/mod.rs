@@ -9,6 +9,7 @@
 //! - [`comparison`] holds P to plain simulation.
 //! - [`width_search`] inverts P as a function of the width.
 
+mod collapse;
 mod comparison;
 mod drift;
 mod estimate;
@@ -23,6 +24,7 @@ mod restriction;
 mod route;
 mod saddlepoint;
 mod sampler;
+mod sampling;
 mod stage;
 mod tilt_mixture;
 mod unseen;
@@ -36,9 +38,9 @@ use std::fmt;
 
 use cnn_arch::{Architecture, Inputs, Monitor};
 
-use self::probability::Budget;
 pub(crate) use self::problem::Problem;
 use self::restriction::Restriction;
+use self::sampling::Budget;
 pub use self::width::{Tolerance, Width, width};
 use crate::chain::Chain;
 use crate::{Check, Event, Rate, RateError, RateOptions};

@@ -9,7 +9,7 @@
 //! weight, and the estimate is unbiased however poor the proposal.
 
 use bnn_numerics::linalg::{self, Cholesky, dot};
-use bnn_numerics::{Real, Stream, effective_size_of_normalised, normal_matrix, softmax};
+use bnn_numerics::{Real, Stream, effective_size_of_normalised, normal_matrix, softmax, weighted_variance};
 use cnn_arch::Tape;
 use faer::{Mat, MatRef};
 
@@ -197,12 +197,6 @@ impl Pools {
         }
         if strength.is_finite() { strength } else { guess }
     }
-}
-
-/// For weights that sum to 1.
-fn weighted_variance(weights: &[f64], values: &[f64]) -> f64 {
-    let mean = dot(weights, values);
-    weights.iter().zip(values).map(|(weight, value)| weight * (value - mean).powi(2)).sum()
 }
 
 /// An index, with these chances. What rounding leaves over goes to the last that is possible.

@@ -4,6 +4,7 @@
 //! large. That is linear in the *depth* s, so layers of similar widths can share a collapse in any proportion at nearly
 //! one rate. The probability is then spread along that *valley*, and most of it is far from the cheapest path.
 
+use super::collapse::Collapse;
 use super::guide::LayerGuide;
 use crate::law::{Proposal, ShrinkingDirection};
 
@@ -30,33 +31,7 @@ const MOST_COMPONENTS: usize = 16;
 const CANDIDATES_PER_COMPONENT: usize = 16;
 const FEWEST_CANDIDATES: usize = 64;
 
-/// How a layer's tilt shrinks its kernel.
-#[derive(Clone)]
-pub(super) struct Collapse {
-    /// The standard deviation of tr(T G) under the prior.
-    pub prior_deviation: f64,
-    /// The directions of ξ that shrink.
-    pub directions: Vec<ShrinkingDirection>,
-}
-
 impl Collapse {
-    /// d, the number of directions that shrink about as much as the first: (Σ share)² / Σ share².
-    fn dimension(&self) -> f64 {
-        let sum: f64 = self.directions.iter().map(|direction| direction.share).sum();
-        let squares: f64 = self.directions.iter().map(|direction| direction.share * direction.share).sum();
-        if squares > 0.0 { sum * sum / squares } else { 1.0 }
-    }
-
-    /// The standard deviation of tr(T G) under the prior, for the tilt that takes a Gaussian to this depth.
-    pub fn prior_deviation_at(&self, depth: f64) -> f64 {
-        (0.5 * self.dimension()).sqrt() * depth.exp_m1()
-    }
-
-    /// s, on the path.
-    pub fn depth(&self) -> f64 {
-        (self.prior_deviation / (0.5 * self.dimension()).sqrt()).ln_1p()
-    }
-
     /// The standard deviation of the depth that this many channels reach under one tilt.
     fn depth_deviation(&self, channels: usize) -> f64 {
         (2.0 / (channels as f64 * self.dimension())).sqrt()

@@ -5,9 +5,10 @@
 
 use super::TailMethod;
 use super::narrowing::WIDEST;
-use super::probability::{Budget, Probability};
+use super::probability::Probability;
 use super::problem::Problem;
 use super::saddlepoint::Saddlepoint;
+use super::sampling::Budget;
 use crate::RateError;
 use crate::chain::{Chain, narrowest};
 

@@ -6,7 +6,7 @@
 use bnn_numerics::log_sum_exp;
 
 use super::WORK;
-use super::probability::Budget;
+use super::sampling::Budget;
 use super::width_curve::WidthCurve;
 use crate::RateError;
 use crate::chain::{Chain, narrowest};
