@@ -19,7 +19,7 @@ mod presets;
 #[doc(hidden)]
 pub mod support;
 #[doc(hidden)]
-pub use bnn_numerics::linalg;
+pub use {activation::Steepness, bnn_numerics::linalg};
 
 pub use activation::{Activation, Builtin, gaussian_mean, gaussian_product};
 pub use architecture::{Architecture, Shape, Stage};

@@ -11,7 +11,7 @@
 //!
 //! The other activations are nearly homogeneous, so their duals keep a relative error as it is.
 
-use cnn_arch::{Activation, Architecture, Builtin, Inputs};
+use cnn_arch::{Activation, Architecture, Builtin, Inputs, Steepness};
 
 /// The rounding of the arithmetic itself: about eight times the ε of `f32`, which is 1.2e-7. It does not grow with the
 /// image, because long sums are compensated.
@@ -53,11 +53,12 @@ fn largest_mean_square(inputs: &Inputs) -> f64 {
 
 fn error_of_dual(activation: &dyn Activation, variance: f64) -> f64 {
     let epsilon = f64::from(f32::EPSILON);
-    match activation.builtin() {
-        Some(Builtin::Sign) => SIGN_ERROR,
-        Some(Builtin::Sin | Builtin::Cos) => epsilon * variance,
-        Some(Builtin::Erf | Builtin::Tanh | Builtin::Sigmoid) => epsilon * variance.sqrt(),
-        _ => 0.0,
+    match activation.builtin().map(Builtin::steepness) {
+        Some(Steepness::Jump) => SIGN_ERROR,
+        Some(Steepness::Periodic) => epsilon * variance,
+        Some(Steepness::Saturating) => epsilon * variance.sqrt(),
+        // A user's own activation runs on the plain engine, in double precision.
+        Some(Steepness::Linear) | None => 0.0,
     }
 }
 

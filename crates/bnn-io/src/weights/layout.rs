@@ -1,6 +1,6 @@
 //! The names and the shapes of a network's tensors.
 
-use cnn_arch::{Architecture, Layer, Stage};
+use cnn_arch::{Architecture, Stage};
 
 /// The key of the file's metadata that holds the version of this layout.
 pub const VERSION_KEY: &str = "bnn_weights_version";
@@ -23,9 +23,9 @@ pub fn written_name(arch: &Architecture, stage: &Stage) -> String {
 pub fn weight_shape(arch: &Architecture, stage: &Stage) -> Vec<usize> {
     let layer = &arch.layers()[stage.layers().end - 1];
     let (patches, outputs, inputs) = (stage.block().patches(), stage.channels(), stage.input_channels());
-    match (layer, patches.grid().map(|grid| &grid.boxes[..])) {
-        (Layer::Dense(_), _) => vec![outputs, inputs * patches.taps()],
-        (_, Some([offsets])) => [outputs, inputs].into_iter().chain(offsets.iter().map(Vec::len)).collect(),
-        _ => vec![outputs, inputs, patches.taps()],
+    match (layer.extractor(), patches.grid().map(|grid| &grid.boxes[..])) {
+        (None, _) => vec![outputs, inputs * patches.taps()],
+        (Some(_), Some([offsets])) => [outputs, inputs].into_iter().chain(offsets.iter().map(Vec::len)).collect(),
+        (Some(_), _) => vec![outputs, inputs, patches.taps()],
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use cnn_arch::{Architecture, Layer, PatchExtractor};
+use cnn_arch::Architecture;
 
 use super::matching::Module;
 use crate::data::{Array, Origin};
@@ -39,12 +39,8 @@ pub fn padding_warning(arch: &Architecture, host: &Host) -> Option<FileWarning> 
     let mut shape = arch.input().spatial.clone();
     let mut off_centre = Vec::new();
     for (layer, position) in arch.layers().iter().zip(1..) {
-        let extractor: &dyn PatchExtractor = match layer {
-            Layer::Conv { extractor, .. } => extractor.as_ref(),
-            Layer::AvgPool(window) | Layer::MaxPool(window) => window,
-            // No window comes after a layer that changes the shape in another way.
-            _ => continue,
-        };
+        // No window comes after a layer that changes the shape in another way.
+        let Some(extractor) = layer.extractor() else { continue };
         if extractor.window().is_some_and(|window| window.is_off_centre(&shape)) {
             off_centre.push(format!("layer {position} ({})", layer.kind()));
         }

@@ -39,7 +39,32 @@ pub enum Builtin {
     Silu,
 }
 
+/// What an activation does to inputs of a large variance, which decides how much it magnifies their rounding.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Steepness {
+    /// It grows as they do.
+    Linear,
+    /// It tends to a step.
+    Saturating,
+    /// It oscillates.
+    Periodic,
+    /// It is a step.
+    Jump,
+}
+
 impl Builtin {
+    #[doc(hidden)]
+    pub fn steepness(self) -> Steepness {
+        match self {
+            Self::Identity | Self::Relu | Self::LeakyRelu(_) | Self::Abs => Steepness::Linear,
+            Self::Gelu | Self::Softplus | Self::Silu => Steepness::Linear,
+            Self::Erf | Self::Tanh | Self::Sigmoid => Steepness::Saturating,
+            Self::Sin | Self::Cos => Steepness::Periodic,
+            Self::Sign => Steepness::Jump,
+        }
+    }
+
     /// Every one of them, with its default settings.
     pub const ALL: &[Self] = &[
         Self::Identity,

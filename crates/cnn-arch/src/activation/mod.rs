@@ -6,7 +6,7 @@ mod dual;
 pub(crate) mod logistic;
 mod quadrature;
 
-pub use builtin::Builtin;
+pub use builtin::{Builtin, Steepness};
 pub(crate) use chain::Chain;
 
 /// A function σ applied to each cell of a feature map. Only `name` and `apply` are required.
