@@ -55,7 +55,7 @@ pub struct StatisticArgs {
 /// `--out`.
 #[derive(clap::Args)]
 pub struct PathArgs {
-    /// Save the cheapest path, one kernel to a file: path.npy becomes path-2.npy, path-3.npy and so on
+    /// Save the optimal path, one kernel to a file: path.npy becomes path-2.npy, path-3.npy and so on
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
 }

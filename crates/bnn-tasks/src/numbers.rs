@@ -20,12 +20,22 @@ pub fn with_error(value: f64, error: f64) -> String {
     if value == 0.0 && error == 0.0 || !value.is_finite() {
         return value.to_string();
     }
-    let digits = if error == 0.0 { 9.0 } else { (magnitude(value) - magnitude(error) + 1.0).clamp(1.0, 9.0) };
-    let show = |x: f64, digits: f64| match magnitude(x) {
-        size @ -4.0..=6.0 => format!("{x:.*}", (digits - size).max(0.0) as usize),
-        _ => format!("{x:.*e}", digits as usize),
+    let is_plain = |x: f64| (-4.0..=6.0).contains(&magnitude(x));
+    let show = |x: f64, digits: f64| match is_plain(x) {
+        true => format!("{x:.*}", (digits - magnitude(x)).max(0.0) as usize),
+        false => format!("{x:.*e}", digits as usize),
     };
-    if error == 0.0 { show(value, digits) } else { format!("{} ± {}", show(value, digits), show(error, 1.0)) }
+    if error == 0.0 {
+        return show(value, 9.0);
+    }
+    if value.abs() < error && error.is_finite() && is_plain(error) {
+        let decimals = (1.0 - magnitude(error)).max(0.0) as usize;
+        // A value that rounds to 0 has no sign.
+        let value = if value.abs() < 0.5 * 0.1f64.powi(decimals as i32) { 0.0 } else { value };
+        return format!("{value:.decimals$} ± {error:.decimals$}");
+    }
+    let digits = (magnitude(value) - magnitude(error) + 1.0).clamp(1.0, 9.0);
+    format!("{} ± {}", show(value, digits), show(error, 1.0))
 }
 
 /// `value` to so many decimals, never below it.
@@ -46,6 +56,8 @@ mod tests {
         assert_eq!(with_error(-28.86123, 0.0061), "-28.8612 ± 0.0061");
         assert_eq!(with_error(1.23456e-9, 2.0e-11), "1.235e-9 ± 2.0e-11");
         assert_eq!(with_error(std::f64::consts::LN_2, 0.0), "0.6931471806");
+        assert_eq!(with_error(0.096, 0.11), "0.10 ± 0.11");
+        assert_eq!(with_error(-1e-9, 0.18), "0.00 ± 0.18");
         assert_eq!(with_error(1.5, f64::INFINITY), "1.5 ± inf");
         assert_eq!(with_error(f64::INFINITY, 0.0), "inf");
     }

@@ -25,7 +25,7 @@ pub struct Request {
     pub problem: Problem,
     /// What the rate is of.
     pub subject: Subject,
-    /// Where to save the cheapest path: `path.npy` becomes `path-2.npy`, `path-3.npy` and so on.
+    /// Where to save the optimal path: `path.npy` becomes `path-2.npy`, `path-3.npy` and so on.
     pub out: Option<PathBuf>,
 }
 
@@ -69,7 +69,7 @@ impl Request {
         Self { problem, subject, out: None }
     }
 
-    /// Searches for the cheapest path.
+    /// Searches for the optimal path.
     pub fn run(&self, context: &Context) -> Result<Outcome<Rate>> {
         let paths = self.problem.paths();
         let (targets, paths) = match &self.subject {

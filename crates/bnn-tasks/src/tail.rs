@@ -22,7 +22,7 @@ pub struct Request {
     pub side: Side,
     /// In the statistic's units.
     pub threshold: f64,
-    /// Where to save the cheapest path: `path.npy` becomes `path-2.npy`, `path-3.npy` and so on.
+    /// Where to save the optimal path: `path.npy` becomes `path-2.npy`, `path-3.npy` and so on.
     pub out: Option<PathBuf>,
 }
 

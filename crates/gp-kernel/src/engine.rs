@@ -1,4 +1,4 @@
-//! What the plain and the tuned path have in common. Each is an engine for the same recursion K ← E G(z), and knows
+//! What the plain and the tuned engine have in common. Each is an engine for the same recursion K ← E G(z), and knows
 //! nothing of the other, or of the `Kernel` that chooses between them.
 
 use cnn_arch::{Cancelled, Inputs};

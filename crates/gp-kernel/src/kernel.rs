@@ -37,7 +37,7 @@ const WIDEST_VECTOR: usize = 16;
 pub enum Path {
     /// The vectorised path.
     Tuned(SimdLevel),
-    /// The recursion as the formula writes it, and why the tuned path was not taken.
+    /// The recursion as the formula writes it, and why the tuned engine was not taken.
     Plain(String),
 }
 

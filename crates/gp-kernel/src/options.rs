@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// The floating-point type of the tuned path. The plain recursion always works in `f64`.
+/// The floating-point type of the tuned engine. The plain recursion always works in `f64`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Precision {
@@ -82,11 +82,11 @@ impl fmt::Display for SimdLevel {
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct KernelOptions {
-    /// The type that the tuned path works in.
+    /// The type that the tuned engine works in.
     pub precision: Precision,
     /// The instructions to use. `None` takes the best.
     pub simd: Option<SimdLevel>,
-    /// Use the plain recursion even where the tuned path would serve.
+    /// Use the plain recursion even where the tuned engine would serve.
     pub plain: bool,
     /// Scrambles the quasi-Monte Carlo points of a block with no closed form, such as `max_pool`.
     pub seed: u64,

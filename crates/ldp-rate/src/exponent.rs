@@ -47,12 +47,12 @@ impl Exponent {
         self.terms(channels).map(|terms| terms.iter().sum()).collect()
     }
 
-    /// The exponent of the cheapest path.
+    /// The exponent of the optimal path.
     pub fn at(&self, channels: &[usize]) -> f64 {
         self.by_path(channels).into_iter().fold(f64::INFINITY, f64::min)
     }
 
-    /// Cₖ·Iₖ along the cheapest path.
+    /// Cₖ·Iₖ along the optimal path.
     pub fn by_layer(&self, channels: &[usize]) -> Vec<f64> {
         let total = |terms: &Vec<f64>| terms.iter().sum::<f64>();
         self.terms(channels).min_by(|a, b| total(a).total_cmp(&total(b))).unwrap_or_default()

@@ -28,7 +28,7 @@ fn unresolved(what: &str) -> String {
     )
 }
 
-/// The half-space {tr(A·K) ≥ level} that touches the end of the cheapest path.
+/// The half-space {tr(A·K) ≥ level} that touches the end of the optimal path.
 struct Tangent {
     /// A.
     normal: Mat<f64>,

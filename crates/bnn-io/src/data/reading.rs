@@ -73,7 +73,7 @@ impl Reading {
             self.resize.filter(|_| given.resize.is_none()).map(|[height, width]| format!("⟦resize⟧={height}x{width}")),
         ];
         for choice in inherited.into_iter().flatten() {
-            host.note(format!("files are read with {choice}, as the certified ones were; a flag overrules that"));
+            host.note(format!("files are read with {choice}, as the certified ones were, unless you give another"));
         }
         Format {
             channels: given.channels,
@@ -98,9 +98,7 @@ impl Reading {
             host.note(format!("{name}: read with its channels {certified}, as the certified inputs were"));
             array.channels = Some(certified);
         } else if array.channels.is_some_and(|flagged| flagged != certified) {
-            host.note(format!(
-                "{name}: read as the flag says, though the certified inputs had their channels {certified}"
-            ));
+            host.note(format!("{name}: read as you asked, though the certified inputs had their channels {certified}"));
         }
     }
 }

@@ -29,7 +29,7 @@ pub struct Manifest {
     rows: Data,
     columns: Option<Data>,
     precision: String,
-    /// The plain recursion rounds differently from the tuned path.
+    /// The plain recursion rounds differently from the tuned engine.
     path: String,
     /// Only where a block is sampled.
     seed: Option<u64>,

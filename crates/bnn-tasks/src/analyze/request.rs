@@ -75,6 +75,10 @@ impl Request {
         self.arch.clone().or_else(|| self.x.is_none().then(|| DIGITS_PRESET.into()))
     }
 
+    fn standardises(&self) -> bool {
+        self.standardise || self.named_arch().is_none()
+    }
+
     /// What the certificate pays for.
     pub(super) fn certificate_settings(&self) -> pac_bayes::Settings {
         let is_digits = self.named_arch().is_some_and(|arch| arch.path() == Some(Path::new(DIGITS_PRESET)));
@@ -85,7 +89,7 @@ impl Request {
     /// Reads the files.
     pub(super) fn dataset(&self, session: &Session) -> Result<Dataset> {
         let arch = self.named_arch().as_ref().map(load_architecture).transpose()?;
-        let standardise = self.standardise || arch.is_none();
+        let standardise = self.standardises();
         let choices = Choices { arch, task: self.task, divisor: self.input.divisor(), standardise, seed: session.seed };
         let mut data = match &self.x {
             Some(x) => {
@@ -104,7 +108,8 @@ impl Request {
     /// The flags that ask for the same run.
     pub(super) fn settings(&self) -> Settings {
         // Every field is named, so that a new one cannot be forgotten here.
-        let Self { arch, width, x, y, input, standardise, task, time_budget, max_examples, delta, tries, out } = self;
+        let Self { arch, width, x, y, input, standardise: _, task, time_budget, max_examples, delta, tries, out } =
+            self;
         let InputOptions { divide_by, format } = input;
         Settings::default()
             .source("arch", arch.as_ref())
@@ -113,7 +118,7 @@ impl Request {
             .source("y", y.as_ref())
             .number("divide-by", *divide_by)
             .format(format)
-            .switch("standardise", *standardise)
+            .switch("standardise", self.standardises())
             .choice("task", *task)
             .number("time-budget", *time_budget)
             .count("max-examples", *max_examples)

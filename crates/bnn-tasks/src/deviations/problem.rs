@@ -115,7 +115,7 @@ impl Loaded {
     }
 }
 
-/// Where kernels 2 to L + 1 of the cheapest path go. Empty if they are not to be saved.
+/// Where kernels 2 to L + 1 of the optimal path go. Empty if they are not to be saved.
 pub(crate) struct PathFiles<'a>(Vec<OutputFile<'a>>);
 
 impl<'a> PathFiles<'a> {

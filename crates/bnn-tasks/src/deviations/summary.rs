@@ -28,7 +28,7 @@ pub struct RateSummary {
     /// The layer that contributes most, from 1. Layer k makes kernel k + 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dearest_layer: Option<usize>,
-    /// The cheapest path: kernels 2 to L + 1, or none if there is no path. They are not serialised.
+    /// The optimal path: kernels 2 to L + 1, or none if there is no path. They are not serialised.
     #[serde(skip)]
     pub kernels: Vec<Mat<f64>>,
 }

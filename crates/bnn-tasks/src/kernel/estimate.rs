@@ -89,7 +89,7 @@ fn time_sample(job: Job, tiling: Tiling, session: &Session) -> Result<(u64, Dura
     let progress = session.host.step("timing a sample");
     let (rows, columns) = tiling.inputs();
     let largest = tiling.side().min(rows.max(columns));
-    // On the tuned path one pair costs as much as a whole vector of them, so a smaller sample would mislead.
+    // On the tuned engine one pair costs as much as a whole vector of them, so a smaller sample would mislead.
     let is_affordable = job.kernel.work_per_pair() * (FULL_SIDE * FULL_SIDE) as f64 <= MOST_SAMPLE_WORK;
     let mut side = if is_tuned(job) && is_affordable { FULL_SIDE.min(largest) } else { 1 };
     loop {

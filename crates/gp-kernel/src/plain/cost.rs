@@ -1,4 +1,4 @@
-//! The time and the memory of the plain path. For one pair, in nanoseconds,
+//! The time and the memory of the plain engine. For one pair, in nanoseconds,
 //!
 //! ```text
 //! work = scrambles · ( Σ_ops (entries computed · work per entry + entries stored) + kernel 1 + overhead )

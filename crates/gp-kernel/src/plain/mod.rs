@@ -1,11 +1,11 @@
-//! The plain path: the recursion as the formula writes it, one pair of inputs at a time.
+//! The plain engine: the recursion as the formula writes it, one pair of inputs at a time.
 //!
 //! ```text
 //! K₁   = Φ₁ Φ₁ᵀ,    where Φ₁ holds the features of the inputs
 //! Kₖ₊₁ = E G(z),    z ~ N(0, Kₖ)
 //! ```
 //!
-//! It serves every architecture, always in `f64`, and the tuned path is tested against it. [`step`] has the formula for
+//! It serves every architecture, always in `f64`, and the tuned engine is tested against it. [`step`] has the formula for
 //! one entry, and [`recursion`] the loops over pairs and steps.
 
 mod cost;

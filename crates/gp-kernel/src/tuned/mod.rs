@@ -1,4 +1,4 @@
-//! The tuned path: the recursion K ← E G(z), for networks whose blocks have regular windows, average pooling and one
+//! The tuned engine: the recursion K ← E G(z), for networks whose blocks have regular windows, average pooling and one
 //! activation each. For a pair of inputs x and x′, with K(i, j) the covariance of site i on x and site j on x′,
 //!
 //! ```text
@@ -63,7 +63,7 @@ const STACK_ROWS: usize = 2;
 /// The tuned engine for a network, on these instructions.
 ///
 /// # Errors
-/// Why the tuned path does not cover the network.
+/// Why the tuned engine does not cover the network.
 pub(crate) fn engine(arch: &Architecture, level: SimdLevel, precision: Precision) -> Result<Box<dyn Engine>, Refusal> {
     let program = Program::new(arch)?;
     let engine = match level {

@@ -12,7 +12,7 @@ use cnn_arch::{Activation, Architecture, Block, Grid, Padding, PatchExtractor, P
 use super::dual::{ClosedForm, Dual, ScaledDual};
 use super::line::Displacements;
 
-/// Why the tuned path does not cover a network, in words for the user.
+/// Why the tuned engine does not cover a network, in words for the user.
 pub(super) type Refusal = String;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

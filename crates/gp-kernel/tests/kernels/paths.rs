@@ -1,4 +1,4 @@
-//! The tuned path against the plain recursion.
+//! The tuned engine against the plain recursion.
 
 use cnn_arch::{Activation, Architecture, Builtin, Cancelled, Inputs, Monitor, Silent};
 use gp_kernel::{Kernel, KernelError, KernelOptions, Mat, Path, Precision, SimdLevel, assemble};

@@ -142,7 +142,7 @@ impl Search<'_> {
         rate.doubts.extend(self.doubt_of_few_samples(rounds));
         if rounds.unsettled() > UNSETTLED * value && rounds.unsettled() > SIGNIFICANT_ERRORS * rounds.noise() {
             rate.stop = Stop::Stalled;
-            rate.doubts.push(format!("the search for the cheapest path did not settle; {MORE_EFFORT}"));
+            rate.doubts.push(format!("the search for the optimal path did not settle; {MORE_EFFORT}"));
         }
         if domain_bias > BEYOND_DOMAIN * value {
             rate.doubts.push(format!(

@@ -39,7 +39,7 @@ const PROBE_ENTROPY: f64 = 0.004;
 /// Two sampled values differ if they are this many standard errors apart.
 const SIGNIFICANT_ERRORS: f64 = 3.0;
 /// The name under which a search reports its progress.
-const TASK: &str = "cheapest path";
+const TASK: &str = "optimal path";
 
 /// What one of the earlier layers is told to do.
 #[derive(Clone)]
@@ -129,7 +129,7 @@ pub(crate) struct Search<'a> {
     pub goal: &'a mut dyn Goal,
     pub options: RateOptions,
     pub monitor: &'a dyn Monitor,
-    /// The cheapest path that a scan saw beyond the reach of its samples.
+    /// The optimal path that a scan saw beyond the reach of its samples.
     pub unsampled: Option<Unsampled>,
 }
 

@@ -1,6 +1,6 @@
 //! The local optima of Σ αₖ·Iₖ, from many starts.
 //!
-//! Across depth that sum is not convex: the cheapest path may favour one input, or collapse one layer. Descents start
+//! Across depth that sum is not convex: the optimal path may favour one input, or collapse one layer. Descents start
 //! near the limit ([`super::first_guess`]) and beyond barriers ([`super::scan`]). Two optima count as distinct by the
 //! symmetrised relative entropy of their laws, Σ αₖ·tr((Tₖ − Tₖ′)(Kₖ₊₁ − Kₖ₊₁′)).
 
@@ -29,7 +29,7 @@ const MOST_SAMPLED_STEPS: usize = 25;
 const SECOND_SEARCH_FACTOR: usize = 4;
 /// This many scans take about as long as one descent.
 const SCANS_PER_DESCENT: usize = 3;
-/// A scan's best point is descended from if its value is less than this many times the cheapest path's.
+/// A scan's best point is descended from if its value is less than this many times the optimal path's.
 const PROMISING: f64 = 2.5;
 /// However low the effort, this many of those descents are allowed.
 const FEWEST_DESCENTS: usize = 3;

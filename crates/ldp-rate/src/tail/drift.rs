@@ -1,8 +1,8 @@
 //! How the constant c of the saddlepoint form moves between a stand-in and the real width n.
 //!
-//! If P ∝ n^(−γ)·exp(−nI), then c = (γ − ½)·ln n + c₀ + c₁/n. One cheapest path to a smooth boundary has γ = ½. A cap
+//! If P ∝ n^(−γ)·exp(−nI), then c = (γ − ½)·ln n + c₀ + c₁/n. One optimal path to a smooth boundary has γ = ½. A cap
 //! on m eigenvalues is a corner of m(m + 1)/2 constraints, with γ = m(m + 1)/4. Each direction of a continuous family
-//! of cheapest paths takes ½ off γ, and only the stand-ins can show that.
+//! of optimal paths takes ½ off γ, and only the stand-ins can show that.
 
 use std::f64::consts::LN_2;
 
@@ -22,7 +22,7 @@ const ERRORS_PER_TERM: f64 = 2.0;
 /// A corner that leaves more nats than this in doubt makes the probability no more than a rough guide.
 const MOST_CORNER_ERROR: f64 = 1.5;
 
-/// γ − ½, for an event whose cheapest path ends in this `kernel`.
+/// γ − ½, for an event whose optimal path ends in this `kernel`.
 pub(super) fn corner_power(event: &Event, kernel: MatRef<f64>) -> f64 {
     if !event.caps_eigenvalues() {
         return 0.0;

@@ -1,6 +1,6 @@
 //! The probability of an event of the last kernel, for a network with Cₖ channels in hidden layer k.
 //!
-//! The large-deviation principle gives ln P ≈ −Σ Cₖ·Iₖ along the cheapest path, but leaves out a factor that is often
+//! The large-deviation principle gives ln P ≈ −Σ Cₖ·Iₖ along the optimal path, but leaves out a factor that is often
 //! 10 to 100. So the path serves as the tilt of an importance sampler:
 //!
 //! - [`problem`] finds the paths, and [`guide`] and [`route`] turn them into a proposal for whole networks.
@@ -58,7 +58,7 @@ pub enum TailMethod {
     Impossible,
     /// Plain simulation, for an event that is not rare.
     Simulation,
-    /// Importance sampling along the cheapest paths.
+    /// Importance sampling along the optimal paths.
     ImportanceSampling,
     /// The network is too wide to simulate. The rate gives the decay, and importance sampling of narrower networks
     /// the factor before it.
@@ -80,7 +80,7 @@ impl fmt::Display for TailMethod {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Tail {
-    /// The event's rate, with the cheapest path to it. For an entry or a correlation, the path's last kernel has only
+    /// The event's rate, with the optimal path to it. For an entry or a correlation, the path's last kernel has only
     /// the rows that the statistic reads.
     pub rate: Rate,
     /// The statistic at infinite width.

@@ -1,6 +1,6 @@
 //! Narrower stand-ins for a network that is too wide to draw.
 //!
-//! Layers that are all wide are narrowed in proportion, which keeps the cheapest path. A narrow layer keeps its own
+//! Layers that are all wide are narrowed in proportion, which keeps the optimal path. A narrow layer keeps its own
 //! channels, since rounding them would change the probability altogether; a wide layer beside it is then cut down
 //! only as far as its part in the exponent stays negligible. The distance between two networks is Σₖ (1/Cₖ′ − 1/Cₖ).
 

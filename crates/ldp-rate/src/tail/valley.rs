@@ -2,7 +2,7 @@
 //!
 //! Shrinking d directions of a kernel by the factor e^(−s) adds about C·d·s/2 to the exponent of C channels, once s is
 //! large. That is linear in the *depth* s, so layers of similar widths can share a collapse in any proportion at nearly
-//! one rate. The probability is then spread along that *valley*, and most of it is far from the cheapest path.
+//! one rate. The probability is then spread along that *valley*, and most of it is far from the optimal path.
 
 use super::collapse::Collapse;
 use super::guide::LayerGuide;

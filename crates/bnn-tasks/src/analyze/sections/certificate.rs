@@ -100,7 +100,6 @@ impl Section for Certificate {
             ("confidence term, nats", format!("{:.1}", bound.confidence_term)),
             ("chance of failure δ", delta.total.get().to_string()),
             ("runs paid for", delta.tries.to_string()),
-            ("white noise in the prior", format!("{:e}", self.white_noise)),
         ];
         Ok(html! {
             p {

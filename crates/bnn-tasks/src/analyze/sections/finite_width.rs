@@ -14,7 +14,7 @@ use crate::analyze::report::{Drawn, Plot, Scale, Section, figure, table};
 use crate::analyze::require::require;
 use crate::analyze::statistics::Estimate;
 use crate::analyze::study::Study;
-use crate::numbers::percent;
+use crate::numbers::with_error;
 
 /// Each is four times the last, so each step should halve the distance.
 const WIDTHS: [usize; 5] = [4, 16, 64, 256, 1024];
@@ -79,8 +79,9 @@ impl Section for FiniteWidth {
     const TITLE: &str = "Finite width";
 
     fn finding(&self) -> String {
-        let [narrow, wide] = self.ends().map(|at| format!("{} at width {}", percent(at.distance.value), at.width));
-        format!("A finite network's kernel strays from the limit by about {narrow}, and {wide}.")
+        let in_percent = |distance: Estimate| with_error(100.0 * distance.value, 100.0 * distance.std_error);
+        let [narrow, wide] = self.ends().map(|at| format!("{}% at width {}", in_percent(at.distance), at.width));
+        format!("A finite network's kernel strays from the limit by {narrow}, and {wide}.")
     }
 
     fn render(&self) -> Drawn {

@@ -74,8 +74,8 @@ impl Section for Rates {
         };
         let (ratio, rate) = (short(point.ratio), short(point.rate.value));
         format!(
-            "Large strays are rare. Kernel {kernel} strays most easily: at width n, the chance that it is {ratio} times \
-             its usual size falls as exp(−{rate} n)."
+            "Large deviations are rare. Kernel {kernel} is the likeliest to have one: at width n, the chance that it is \
+             {ratio} times its usual size falls as exp(−{rate} n)."
         )
     }
 
@@ -87,7 +87,7 @@ impl Section for Rates {
         Ok(html! {
             p {
                 "At width n, the chance that a layer moves its kernel's trace to a given value falls as exp(−n I). "
-                "Each curve is for " (self.inputs) " training inputs, with the kernel before it held at its limit."
+                "Each curve is for " (self.inputs) " of the training inputs, with the kernel before it held at its limit."
             }
             (figure(plot.render()?, "Bars span two standard errors on each side."))
         })

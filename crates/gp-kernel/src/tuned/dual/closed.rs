@@ -36,7 +36,7 @@ const RELU_DOUBLE: [f64; 13] = [
 ];
 
 /// Under `sign`, inputs whose |ρ| is this close to 1 count as parallel. The arcsine is vertical there, and would turn
-/// the few roundings ε in ρ into an error of √ε. The margin for `f64` is that of the plain path.
+/// the few roundings ε in ρ into an error of √ε. The margin for `f64` is that of the plain engine.
 const PARALLEL_MARGIN: ByPrecision<f64> =
     ByPrecision { single: 8.0 * f32::EPSILON as f64, double: 32.0 * f64::EPSILON };
 

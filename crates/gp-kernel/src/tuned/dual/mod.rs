@@ -23,7 +23,7 @@ use super::simd::{Broadcast, Lanes};
 use super::table::Table;
 
 /// [`TwoSlopes`] divides by ½(β − α)². Slopes that bring that below this differ by about a millionth, and are left to
-/// the plain path.
+/// the plain engine.
 const LEAST_SLOPE_FACTOR: f64 = 1e-12;
 
 /// How an activation acts on covariances.
@@ -72,7 +72,7 @@ macro_rules! with_formula {
 }
 
 impl ScaledDual {
-    /// `None` if the tuned path lacks the activation.
+    /// `None` if the tuned engine lacks the activation.
     pub fn of(activation: &dyn Activation) -> Option<Self> {
         if let Some((below, above)) = activation.slopes() {
             return Self::of_slopes(below, above);
@@ -87,7 +87,7 @@ impl ScaledDual {
             Builtin::Sigmoid => Dual::Series(Logistic::Sigmoid),
             Builtin::Softplus => Dual::Series(Logistic::Softplus),
             Builtin::Silu => Dual::Series(Logistic::Silu),
-            // Refused: the plain path takes any activation that is not listed here.
+            // Refused: the plain engine takes any activation that is not listed here.
             _ => return None,
         };
         Some(Self { dual, factor: 1.0 })
