@@ -6,7 +6,7 @@
 
 use super::collapse::Collapse;
 use super::guide::LayerGuide;
-use crate::law::{Proposal, ShrinkingDirection};
+use crate::law::Proposal;
 
 /// A path lies in a valley if one layer collapses to this depth, which leaves a sixth of its kernel, and another is at
 /// least [`SHARING_DEPTH`] deep. Short of that, the valley is under twice as long as one tilt's own spread.
