@@ -19,6 +19,8 @@ pub fn run(shell: &Shell) -> Result<()> {
     }
     let packages = RELEASED_LIBRARIES.iter().flat_map(|name| ["--package", name]);
     let check = cmd!(shell, "cargo semver-checks --baseline-rev {LAST_RELEASE} --release-type minor {packages...}");
+    // It makes a project for each version of each library, and they can share their dependencies.
+    let check = check.env("CARGO_BUILD_BUILD_DIR", crate::target_folder(shell)?.join("semver"));
     let run = check.args(["--color", "never"]).ignore_status().output()?;
     let report = String::from_utf8_lossy(&run.stdout);
     let log = String::from_utf8_lossy(&run.stderr);
