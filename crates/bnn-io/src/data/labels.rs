@@ -168,7 +168,8 @@ fn spelt(array: &Array) -> Result<Vec<Option<Label>>> {
         }
         let plain = word.parse::<i64>().map_or_else(|_| word.to_lowercase(), |number| number.to_string());
         // Single letters are the exception: "a" and "A" are two classes of handwriting.
-        if let Some(other) = seen.insert(plain, word).filter(|_| word.chars().count() > 1) {
+        let is_letter = word.chars().count() == 1 && word.chars().all(char::is_alphabetic);
+        if let Some(other) = seen.insert(plain, word).filter(|_| !is_letter) {
             let (place, word, other) = (place_of(index), quoted(word), quoted(other));
             refuse!("{place} is {word}, and another label is {other}; spell one class in one way");
         }
@@ -176,4 +177,18 @@ fn spelt(array: &Array) -> Result<Vec<Option<Label>>> {
     let numbers: Option<Vec<Label>> = array.words.iter().map(|word| word.parse().ok().map(Label::Number)).collect();
     let labels = numbers.unwrap_or_else(|| array.words.iter().cloned().map(Label::Word).collect());
     Ok(array.values.iter().map(|&word| Some(labels[word as usize].clone())).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_spellings_of_a_number_are_not_merged_and_two_cases_of_a_letter_stay_apart() {
+        let labels = |words: [&str; 2]| Labels::from_array(&Array::of_words("y", vec![2], &words)?, 2, 1);
+        for words in [["01", "1"], ["+1", "1"], ["-0", "0"], ["010", "10"]] {
+            assert!(labels(words).unwrap_err().to_string().contains("spell one class in one way"), "{words:?}");
+        }
+        assert_eq!(labels(["a", "A"]).unwrap().classes, [1, 0]);
+    }
 }
