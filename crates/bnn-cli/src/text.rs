@@ -1,6 +1,6 @@
 //! Tables and matrices as text.
 
-use gp_kernel::MatRef;
+use bnn_tasks::NdArray;
 
 /// A text table with its columns aligned. Every line ends in a newline.
 pub fn columns<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
@@ -14,12 +14,18 @@ pub fn columns<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item
 }
 
 /// The top left of a matrix as text, with dots where it goes on. Every line ends in a newline.
-pub fn corner(matrix: MatRef<'_, f64>) -> String {
+pub fn corner([rows, columns]: [usize; 2], entry: impl Fn(usize, usize) -> f64) -> String {
     const SHOWN: usize = 5;
     let line = |row: usize| {
-        let cells: String = matrix.row(row).iter().take(SHOWN).map(|entry| format!("{entry:>13.5e}")).collect();
-        format!("{cells}{}\n", if matrix.ncols() > SHOWN { "  …" } else { "" })
+        let cells: String = (0..columns.min(SHOWN)).map(|column| format!("{:>13.5e}", entry(row, column))).collect();
+        format!("{cells}{}\n", if columns > SHOWN { "  …" } else { "" })
     };
-    let lines: String = (0..matrix.nrows().min(SHOWN)).map(line).collect();
-    if matrix.nrows() > SHOWN { format!("{lines}{:>13}\n", "…") } else { lines }
+    let lines: String = (0..rows.min(SHOWN)).map(line).collect();
+    if rows > SHOWN { format!("{lines}{:>13}\n", "…") } else { lines }
+}
+
+/// The same for an array, with a row for each index of its first axis.
+pub fn array_corner(array: &NdArray) -> String {
+    let matrix = array.as_matrix();
+    corner(matrix.shape().into(), |row, column| matrix[(row, column)])
 }

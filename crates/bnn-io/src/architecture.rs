@@ -1,5 +1,6 @@
 //! Architecture files and presets.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -14,10 +15,7 @@ const MOST_BYTES: u64 = 4 << 20;
 
 /// Reads a file in TOML or JSON. A bare word that is no file is taken as a preset's name.
 pub fn load_architecture(source: &Source<Architecture>) -> Result<Architecture> {
-    match source {
-        Source::File(path) => read(path),
-        Source::Given(architecture) => Ok(architecture.clone()),
-    }
+    source.load(read).map(Cow::into_owned)
 }
 
 fn read(path: &Path) -> Result<Architecture> {

@@ -21,7 +21,7 @@ pub use certificate::{CertificateFile, ExactKernel, Preparation};
 pub use error::{Error, Result};
 pub use host::{Frontend, Hold, Host, Quiet, Step};
 pub use message::Message;
-pub use source::Source;
+pub use source::{Deferred, Source};
 pub use warning::{FileWarning, FileWarningKind};
 
 /// Shared with the crates built on this one, so that all word their messages alike. It is no part of the stable API.

@@ -169,6 +169,13 @@ impl Cholesky {
         (0..size).all(|i| matrix[(i, i)].is_finite()).then_some(Self { lower: matrix })
     }
 
+    /// From the factor L itself. `None` unless it is square, finite and lower triangular, with a positive diagonal.
+    pub fn from_lower(lower: Mat<f64>) -> Option<Self> {
+        let is_factor = |j: usize| lower[(j, j)] > 0.0 && (0..j).all(|i| lower[(i, j)] == 0.0);
+        let is_square = lower.nrows() == lower.ncols();
+        (is_square && lower.is_all_finite() && (0..lower.ncols()).all(is_factor)).then_some(Self { lower })
+    }
+
     /// L, with zeros above its diagonal.
     pub fn lower(&self) -> MatRef<'_, f64> {
         self.lower.as_ref()

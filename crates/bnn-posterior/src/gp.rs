@@ -59,10 +59,37 @@ impl GpPosterior {
     pub fn fit(kernel: MatRef<'_, f64>, targets: MatRef<'_, f64>, noise: Gaussian) -> Result<Self, PosteriorError> {
         check_data(kernel, targets)?;
         let (factor, jitter) = factorise(kernel, noise.variance())?;
+        let deviations = (0..kernel.nrows()).map(|i| (kernel[(i, i)] + noise.variance() + jitter).sqrt()).collect();
+        Ok(Self::new(factor, targets, deviations, noise, jitter))
+    }
+
+    /// The posterior again, from the [`factor`](Self::factor) and the [`jitter`](Self::jitter) of an earlier fit to
+    /// these `targets` and this `noise`.
+    ///
+    /// # Errors
+    /// If the sizes disagree, a value is not finite, or `lower` is no Cholesky factor.
+    pub fn from_factor(
+        lower: Mat<f64>,
+        targets: MatRef<'_, f64>,
+        noise: Gaussian,
+        jitter: f64,
+    ) -> Result<Self, PosteriorError> {
+        check_data(lower.as_ref(), targets)?;
+        let deviations = lower.row_iter().map(|row| row.norm_l2()).collect();
+        let no_factor =
+            || PosteriorError::Setting("a factor must be lower triangular, with a positive diagonal".into());
+        Ok(Self::new(Cholesky::from_lower(lower).ok_or_else(no_factor)?, targets, deviations, noise, jitter))
+    }
+
+    fn new(factor: Cholesky, targets: MatRef<'_, f64>, deviations: Vec<f64>, noise: Gaussian, jitter: f64) -> Self {
         let mut whitened = targets.to_owned();
         factor.solve_lower(whitened.as_mut());
-        let deviations = (0..kernel.nrows()).map(|i| (kernel[(i, i)] + noise.variance() + jitter).sqrt()).collect();
-        Ok(Self { factor, whitened, targets: targets.to_owned(), deviations, noise_var: noise.variance(), jitter })
+        Self { factor, whitened, targets: targets.to_owned(), deviations, noise_var: noise.variance(), jitter }
+    }
+
+    /// The lower triangular L, for A = LLᵀ.
+    pub fn factor(&self) -> MatRef<'_, f64> {
+        self.factor.lower()
     }
 
     /// What had to be added to the noise variance to factorise the kernel: 0 unless rounding swamped the noise.

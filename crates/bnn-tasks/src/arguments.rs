@@ -24,13 +24,14 @@ impl<T: Into<Source<Architecture>>> From<T> for Network {
 }
 
 impl Network {
-    pub(crate) fn load(&self) -> Result<Architecture> {
+    /// Reads it, and rescales it.
+    pub fn load(&self) -> Result<Architecture> {
         at_width(load_architecture(&self.arch)?, self.width)
     }
 
     /// The start of a message that finds fault with it.
     pub(crate) fn place(&self) -> String {
-        format!("⟦arch⟧ {}", self.arch)
+        self.arch.place("arch")
     }
 }
 

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use bnn_io::data::Data;
+use bnn_io::weights::{self, Tensors};
 use bnn_io::wording::refuse;
-use bnn_io::{Result, weights};
+use bnn_io::{Result, Source};
 use cnn_arch::{Architecture, Batch, Cancelled, Inputs, Monitor, Stage};
 use rayon::prelude::*;
 use serde::Serialize;
@@ -22,8 +23,8 @@ const BATCH: usize = 16;
 pub struct Request {
     /// The layers.
     pub network: Network,
-    /// A safetensors file in PyTorch's layout.
-    pub weights: PathBuf,
+    /// The tensors in PyTorch's layout: a safetensors file, or in memory.
+    pub weights: Source<Tensors>,
     /// The inputs.
     pub x: Data,
     /// How they are read.
@@ -50,7 +51,7 @@ pub struct Forward {
 
 impl Request {
     /// Saves nothing.
-    pub fn new(network: impl Into<Network>, weights: impl Into<PathBuf>, x: impl Into<Data>) -> Self {
+    pub fn new(network: impl Into<Network>, weights: impl Into<Source<Tensors>>, x: impl Into<Data>) -> Self {
         Self {
             network: network.into(),
             weights: weights.into(),
@@ -64,7 +65,7 @@ impl Request {
     pub fn run(&self, context: &Context) -> Result<Outcome<Forward>> {
         let paths = NamedPaths::default()
             .source("arch", &self.network.arch)
-            .file("weights", Some(&self.weights))
+            .source("weights", &self.weights)
             .source("x", &self.x);
         Session::run(context, paths, |session| self.work(session))
     }

@@ -24,9 +24,11 @@ mod session;
 mod settings;
 pub mod simulate;
 pub mod slurm;
+pub mod spelling;
 pub mod tail;
 pub mod verify;
 mod warning;
+pub mod weights;
 pub mod width;
 
 // So that this crate can be the only dependency.
@@ -35,6 +37,7 @@ pub use {bnn_io, bnn_posterior, cnn_arch, gp_kernel, ldp_rate, pac_bayes};
 
 pub use arguments::{InputOptions, Network};
 pub use context::Context;
+pub use files::save;
 pub use nd_array::NdArray;
 pub use outcome::{Outcome, SavedFile};
 pub use warning::{Warning, WarningKind};

@@ -10,6 +10,13 @@ pub struct NdArray {
     values: Vec<f64>,
 }
 
+/// No rows.
+impl Default for NdArray {
+    fn default() -> Self {
+        Self::new(&[0], Vec::new())
+    }
+}
+
 impl NdArray {
     pub(crate) fn new(shape: &[usize], values: Vec<f64>) -> Self {
         debug_assert_eq!(shape.iter().product::<usize>(), values.len());

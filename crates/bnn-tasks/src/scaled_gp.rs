@@ -23,6 +23,11 @@ impl ScaledGp {
         Ok(Self { posterior: GpPosterior::fit(kernel.as_ref(), targets, noise)?, gain })
     }
 
+    /// From a `posterior` that was fitted with this `output_scale`.
+    pub fn of_posterior(posterior: GpPosterior, output_scale: f64) -> Self {
+        Self { posterior, gain: output_scale * output_scale }
+    }
+
     /// From K between the training and the test inputs, and its `variances` on the test inputs. Each entry of K is
     /// off by at most the share `kernel_error`, which counts in the rounding.
     pub fn predict(

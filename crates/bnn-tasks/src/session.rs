@@ -7,10 +7,12 @@ use bnn_io::wording::fail;
 use bnn_io::{FileWarning, Host, Result};
 
 use crate::files::{Files, NamedPaths};
-use crate::{Context, Outcome, Warning, WarningKind};
+use crate::{Context, Outcome, Warning, WarningKind, checks};
 
 /// The work itself runs on a thread of the pool, so each gets the stack that a main thread has.
 const STACK_BYTES: usize = 8 << 20;
+/// Far above any one machine's cores; a mistyped count would otherwise exhaust the system's threads.
+const MOST_THREADS: usize = 4096;
 
 /// What the work knows of the run that it is part of.
 pub struct Session {
@@ -48,6 +50,12 @@ impl Session {
     ) -> Result<Outcome<T>> {
         let threads =
             context.threads.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
+        checks::require(
+            "threads",
+            context.threads,
+            |threads| threads.get() <= MOST_THREADS,
+            &format!("at most {MOST_THREADS}"),
+        )?;
         let pool = match rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES).build() {
             Ok(pool) => pool,
             Err(error) => fail!("cannot start {threads} threads; ask for fewer with ⟦threads⟧: {error}"),

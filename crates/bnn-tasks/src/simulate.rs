@@ -32,6 +32,10 @@ pub struct Request {
     pub out: Option<PathBuf>,
     /// Where to save every network's output, as (draws, inputs, channels, *sites).
     pub outputs: Option<PathBuf>,
+    /// Whether the result holds those kernels.
+    pub returns_kernels: bool,
+    /// Whether it holds those outputs.
+    pub returns_outputs: bool,
 }
 
 /// The moments of the last kernel, entry by entry.
@@ -52,6 +56,12 @@ pub struct Simulation {
     pub variance: NdArray,
     /// Its standard error.
     pub variance_std_error: NdArray,
+    /// Every network's last kernel, if that was asked. They are not serialised.
+    #[serde(skip)]
+    pub kernels: Option<NdArray>,
+    /// The same for every network's output.
+    #[serde(skip)]
+    pub outputs: Option<NdArray>,
 }
 
 impl Request {
@@ -65,6 +75,8 @@ impl Request {
             space: Space::default(),
             out: None,
             outputs: None,
+            returns_kernels: false,
+            returns_outputs: false,
         }
     }
 
@@ -89,8 +101,8 @@ impl Request {
 
         let mut options = SimulationOptions::new(draws, session.seed);
         options.space = self.space;
-        options.keep_kernels = kernels_file.is_some();
-        options.keep_outputs = outputs_file.is_some();
+        options.keep_kernels = kernels_file.is_some() || self.returns_kernels;
+        options.keep_outputs = outputs_file.is_some() || self.returns_outputs;
         let json_numbers = if session.for_json { MATRICES * (size as f64).powi(2) } else { 0.0 };
         host.require_memory(
             options.bytes_needed(&arch, inputs.count(), session.threads) as f64 + json::BYTES_PER_NUMBER * json_numbers,
@@ -99,12 +111,13 @@ impl Request {
         )?;
         let found = simulate(&arch, &inputs, options, &host.step("finite networks"))?;
 
+        let kernels_shape = [draws, size, size];
+        let outputs_shape = [&[draws, inputs.count(), arch.output().channels], &arch.output().spatial[..]].concat();
         if let Some(file) = kernels_file {
-            file.write_npy(&[draws, size, size], found.kernels)?;
+            file.write_npy(&kernels_shape, found.kernels.iter().copied())?;
         }
         if let Some(file) = outputs_file {
-            let shape = [&[draws, inputs.count(), arch.output().channels], &arch.output().spatial[..]].concat();
-            file.write_npy(&shape, found.outputs)?;
+            file.write_npy(&outputs_shape, found.outputs.iter().copied())?;
         }
         // One at a time, so that only one is held twice.
         let [mean, std_error, variance, variance_std_error] =
@@ -118,6 +131,8 @@ impl Request {
             std_error,
             variance,
             variance_std_error,
+            kernels: self.returns_kernels.then(|| NdArray::new(&kernels_shape, found.kernels)),
+            outputs: self.returns_outputs.then(|| NdArray::new(&outputs_shape, found.outputs)),
         })
     }
 }

@@ -18,11 +18,11 @@ mod underflow;
 pub use cnn_arch;
 
 pub use error::KernelError;
-pub use faer::{Mat, MatRef};
+pub use faer::{Mat, MatMut, MatRef};
 pub use kernel::{Kernel, KernelTiles, Path};
 pub use matrix::KernelMatrix;
 pub use options::{KernelOptions, Precision, SimdLevel};
 pub use plain::{first_kernel, next_kernel};
 pub use range::check_underflow;
 pub use simulate::{Simulation, SimulationOptions, Space, simulate};
-pub use tiles::{TileSource, Tiling, assemble};
+pub use tiles::{TileSource, Tiling, assemble, assemble_into};

@@ -109,6 +109,10 @@ impl Tiling {
 
 /// `whole[rows[i], columns[j]] = values[i, j]`.
 fn scatter<T: Real>(values: MatRef<f64>, rows: &[usize], columns: &[usize], whole: &mut MatMut<T>) {
+    // The inner loop must follow the memory of the whole, which is far larger than a tile.
+    if whole.col_stride().unsigned_abs() < whole.row_stride().unsigned_abs() {
+        return scatter(values.transpose(), columns, rows, &mut whole.as_mut().transpose_mut());
+    }
     for (j, &column) in columns.iter().enumerate() {
         for (i, &row) in rows.iter().enumerate() {
             whole[(row, column)] = T::from_f64(values[(i, j)]);
@@ -133,16 +137,34 @@ pub trait TileSource: Sync {
 /// # Errors
 /// If a tile cannot be had, or the monitor cancels.
 pub fn assemble<T: Real>(source: &dyn TileSource, monitor: &dyn Monitor) -> Result<KernelMatrix<T>, KernelError> {
+    let (rows, columns) = source.tiling().shape();
+    let mut values = Mat::from_fn(rows, columns, |_, _| T::ZERO);
+    let std_error = assemble_into(source, values.as_mut(), monitor)?;
+    Ok(KernelMatrix::new(values, std_error))
+}
+
+/// The same, into a matrix of any layout. Returns the largest standard error of an entry.
+///
+/// # Errors
+/// If a tile cannot be had, or the monitor cancels.
+///
+/// # Panics
+/// If `whole` is not of the tiling's shape.
+pub fn assemble_into<T: Real>(
+    source: &dyn TileSource,
+    mut whole: MatMut<'_, T>,
+    monitor: &dyn Monitor,
+) -> Result<f64, KernelError> {
     let tiling = source.tiling();
-    let (rows, columns) = tiling.shape();
-    let mut whole = KernelMatrix::new(Mat::from_fn(rows, columns, |_, _| T::ZERO), 0.0);
+    assert_eq!(whole.shape(), tiling.shape(), "the matrix must have the shape of the kernel");
+    let mut std_error = 0.0_f64;
     let total = (0..tiling.count()).map(|tile| tiling.pairs(tile)).sum();
     let mut part = Share { monitor, before: 0, total };
     for index in 0..tiling.count() {
         let tile = source.tile(index, &part)?;
-        tiling.place(index, tile.values.as_ref(), whole.values.as_mut());
-        whole.std_error = whole.std_error.max(tile.std_error);
+        tiling.place(index, tile.values.as_ref(), whole.as_mut());
+        std_error = std_error.max(tile.std_error);
         part.before += tiling.pairs(index);
     }
-    Ok(whole)
+    Ok(std_error)
 }

@@ -6,13 +6,11 @@ use std::path::PathBuf;
 use anyhow::Result;
 use bnn_tasks::Context;
 use bnn_tasks::analyze::{Analysis, Request, Task};
+use bnn_tasks::spelling::{TASKS, seconds};
 use pac_bayes::Delta;
 
 use crate::answer::Answer;
-use crate::flags::{Choice, InputArgs, one_of, parse_delta, positive_count, positive_number, source};
-
-const TASKS: &[Choice<Task>] =
-    &[("classification", Task::Classification, "Class labels"), ("regression", Task::Regression, "Real targets")];
+use crate::flags::{InputArgs, one_of, parse_delta, positive_count, source};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  bnn analyze\n  bnn analyze --x table.csv --y species\n  \
@@ -56,15 +54,6 @@ pub struct Args {
     /// The folder for report.html, report.json and a network that was chosen
     #[arg(long, value_name = "DIR", default_value = "bnn-report")]
     out: PathBuf,
-}
-
-fn seconds(text: &str) -> Result<f64, &'static str> {
-    let units = [("min", 60.0), ("s", 1.0), ("m", 60.0), ("h", 3600.0)];
-    let (number, unit) =
-        units.iter().find_map(|&(name, unit)| Some((text.strip_suffix(name)?, unit))).unwrap_or((text, 1.0));
-    positive_number(number.trim())
-        .map(|number| number * unit)
-        .map_err(|_| "expected a time above 0, such as 90, 10m or 2h")
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<Answer> {

@@ -7,21 +7,14 @@ use anyhow::Result;
 use bnn_tasks::Context;
 use bnn_tasks::certify::{Certified, Request, Terms};
 use bnn_tasks::numbers::round_up;
+use bnn_tasks::spelling::{CERTIFICATE_METHODS, OPTIMISERS};
 use pac_bayes::{DeltaSplit, HoldOut, Method, Optimiser};
 
 use super::bound::{ConfidenceArgs, statement};
 use crate::answer::Answer;
-use crate::flags::{ArchArgs, Choice, InputArgs, one_of, positive_count, positive_number, source};
+use crate::flags::{ArchArgs, InputArgs, one_of, positive_count, positive_number, source};
 
 const TRAINING: &str = "Training (sensitivity, optimized, and a learnt prior)";
-const METHODS: &[Choice<Method>] = &[
-    ("sensitivity", Method::Sensitivity, "Train, then give each weight the noise it can bear (Langford and Caruana)"),
-    ("optimized", Method::Optimized, "Descend on the bound, over every weight's mean and deviation"),
-    ("last-layer", Method::LastLayer, "Fixed hidden stages, and a Gaussian last layer tuned for the bound"),
-    ("gp", Method::Gp, "The infinite-width network, with a Gaussian posterior tuned for the bound"),
-    ("importance", Method::Importance, "A mixture over draws of the hidden stages, each with a Gaussian last layer"),
-];
-const OPTIMISERS: &[Choice<Optimiser>] = &[("sgd", Optimiser::Sgd, ""), ("adam", Optimiser::Adam, "")];
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
@@ -36,7 +29,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     y: PathBuf,
     /// The family of priors and posteriors
-    #[arg(long, value_parser = one_of(METHODS))]
+    #[arg(long, value_parser = one_of(CERTIFICATE_METHODS))]
     method: Method,
     #[command(flatten)]
     confidence: ConfidenceArgs,
@@ -96,7 +89,7 @@ pub fn run(args: &Args, context: &Context) -> Result<Answer> {
     request.y_test = source(&args.y_test);
     request.input = args.input.options();
     request.out = args.out.clone();
-    request.weights = args.weights.clone();
+    request.weights = source(&args.weights);
     request.epochs = args.epochs;
     request.optimiser = args.optimiser;
     request.learning_rate = args.learning_rate;

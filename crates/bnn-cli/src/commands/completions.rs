@@ -17,8 +17,13 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<Answer> {
+    Ok(Answer::of_text("script", completion_script(args.shell), context))
+}
+
+/// What `bnn completions` prints for this `shell`.
+pub fn completion_script(shell: Shell) -> String {
     // Not straight to stdout, where a closed pipe would make the generator panic.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "bnn", &mut script);
-    Ok(Answer::of_text("script", String::from_utf8(script)?, context))
+    clap_complete::generate(shell, &mut Cli::command(), "bnn", &mut script);
+    String::from_utf8_lossy(&script).into()
 }

@@ -10,7 +10,7 @@ use bnn_tasks::forward::{Forward, Request};
 
 use crate::answer::Answer;
 use crate::flags::{ArchArgs, InputArgs};
-use crate::text::corner;
+use crate::text::array_corner;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  bnn forward --arch net.toml --weights w.safetensors --x x.npy --out f.npy")]
@@ -31,7 +31,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<Answer> {
-    let mut request = Request::new(args.arch.network(), &args.weights, args.x.clone());
+    let mut request = Request::new(args.arch.network(), args.weights.clone(), args.x.clone());
     request.input = args.input.options();
     request.out = args.out.clone();
     Answer::new(&request.run(context)?, context, text)
@@ -40,6 +40,6 @@ pub fn run(args: &Args, context: &Context) -> Result<Answer> {
 fn text(found: &Forward) -> String {
     let mut text = format!("Weights: {}.\n", mapping(&found.tensors));
     text += &format!("Outputs of shape {}, a row for each input:\n", shape_text(&found.shape));
-    text.extend(found.outputs.as_ref().map(|outputs| corner(outputs.as_matrix())));
+    text.extend(found.outputs.as_ref().map(array_corner));
     text
 }

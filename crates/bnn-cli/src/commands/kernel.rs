@@ -6,12 +6,13 @@ use anyhow::Result;
 use bnn_io::store::Shard;
 use bnn_io::wording::Bytes;
 use bnn_tasks::Context;
-use bnn_tasks::kernel::{Definition, Estimate, Kernel, Request, SIMD_LEVELS};
+use bnn_tasks::kernel::{Definition, Estimate, Kernel, Request};
 use bnn_tasks::numbers::short;
+use bnn_tasks::spelling::{PRECISIONS, SIMD_LEVELS};
 use gp_kernel::{Precision, SimdLevel};
 
 use crate::answer::Answer;
-use crate::flags::{ArchArgs, InputArgs, PRECISIONS, one_of, positive_count, source};
+use crate::flags::{ArchArgs, InputArgs, one_of, positive_count, source};
 use crate::progress::time_text;
 use crate::text::corner;
 
@@ -55,7 +56,7 @@ pub struct KernelArgs {
     precision: Precision,
     /// Use no wider instructions than these [default: the best this processor has]
     #[arg(long, value_name = "LEVEL", conflicts_with = "plain")]
-    #[arg(value_parser = one_of(&SIMD_LEVELS.map(|(word, level)| (word, level, ""))))]
+    #[arg(value_parser = one_of(SIMD_LEVELS))]
     simd: Option<SimdLevel>,
     /// Use the plain recursion even where the tuned engine would serve
     #[arg(long)]
@@ -102,7 +103,9 @@ fn text(kernel: &Kernel, args: &Args, is_saved: bool) -> String {
         let stored = tiles.share - tiles.computed;
         text += &format!("Tiles in {}: {} computed, {stored} already there.\n", folder.display(), tiles.computed);
     }
-    text.extend(kernel.matrix.as_ref().map(|matrix| corner(matrix.as_ref())));
+    text.extend(
+        kernel.matrix.as_ref().map(|entries| corner(kernel.shape, |row, column| entries.get(row * columns + column))),
+    );
     if let Some(std_error) = kernel.std_error.filter(|&error| error > 0.0) {
         text += &format!("Sampled: the largest standard error of an entry is {}.\n", short(std_error));
     }

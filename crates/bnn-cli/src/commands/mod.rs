@@ -19,6 +19,8 @@ mod width;
 use anyhow::Result;
 use bnn_tasks::Context;
 
+pub use self::completions::completion_script;
+use crate::Launcher;
 use crate::answer::Answer;
 
 #[derive(clap::Subcommand)]
@@ -57,13 +59,13 @@ pub enum Command {
 
 impl Command {
     /// Makes the flags into a task's request, and runs it.
-    pub fn run(&self, context: &Context) -> Result<Answer> {
+    pub fn run(&self, context: &Context, launcher: Launcher) -> Result<Answer> {
         match self {
             Self::Analyze(args) => analyze::run(args, context),
             Self::Arch(args) => arch::run(args, context),
             Self::Forward(args) => forward::run(args, context),
             Self::Kernel(args) => kernel::run(args, context),
-            Self::Slurm(args) => slurm::run(args, context),
+            Self::Slurm(args) => slurm::run(args, context, launcher),
             Self::Simulate(args) => simulate::run(args, context),
             Self::Rate(args) => rate::run(args, context),
             Self::Tail(args) => tail::run(args, context),

@@ -5,17 +5,13 @@ use std::path::PathBuf;
 use anyhow::Result;
 use bnn_io::wording::shape_text;
 use bnn_tasks::simulate::{Request, Simulation};
+use bnn_tasks::spelling::SPACES;
 use bnn_tasks::{Context, SavedFile};
 use gp_kernel::Space;
 
 use crate::answer::Answer;
-use crate::flags::{ArchArgs, Choice, InputArgs, one_of};
-use crate::text::corner;
-
-const SPACES: &[Choice<Space>] = &[
-    ("kernel", Space::Kernel, "Draw each stage's channels from the kernel before it: faster for wide networks"),
-    ("weight", Space::Weight, "Draw the weights and run the network: faster for many or large inputs"),
-];
+use crate::flags::{ArchArgs, InputArgs, one_of};
+use crate::text::array_corner;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  bnn simulate --arch dense --width 64 --x x.npy --draws 1000 --outputs f.npy")]
@@ -60,7 +56,7 @@ fn text(found: &Simulation, saved: &[SavedFile]) -> String {
         ("Variance", &found.variance),
         ("Standard error of the variance", &found.variance_std_error),
     ] {
-        text += &format!("{title}:\n{}", corner(matrix.as_matrix()));
+        text += &format!("{title}:\n{}", array_corner(matrix));
     }
     for file in saved {
         let what = if file.argument == "out" { "kernels" } else { "outputs" };

@@ -8,6 +8,7 @@ use bnn_tasks::Context;
 use bnn_tasks::slurm::{DEFAULT_JOB_NAME, DEFAULT_MAX_ARRAY_SIZE, Jobs, MemorySize, Request, TimeLimit};
 
 use super::kernel::KernelArgs;
+use crate::Launcher;
 use crate::answer::Answer;
 
 #[derive(clap::Args)]
@@ -55,8 +56,11 @@ pub struct Args {
     job_name: String,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Answer> {
-    let program = env::current_exe().context("cannot find this program's file")?;
+pub fn run(args: &Args, context: &Context, launcher: Launcher) -> Result<Answer> {
+    let program = match launcher {
+        Some(words) => words,
+        None => vec![env::current_exe().context("cannot find this program's file")?.into()],
+    };
     let mut request = Request::new(program, args.kernel.definition(), &args.store, args.tasks);
     request.out = args.out.clone();
     request.max_array_size = args.max_array_size;

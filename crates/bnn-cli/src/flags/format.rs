@@ -1,19 +1,11 @@
 //! The flags that settle what a file leaves in doubt.
 
 use bnn_io::data::{Channels, Decimal, Format, Header, Separator};
+use bnn_tasks::spelling::{DECIMALS, HEADERS, SEPARATORS, picture_size};
 
-use super::parsers::{Choice, one_of};
+use super::parsers::one_of;
 
 const HEADING: &str = "Reading data";
-const HEADERS: &[Choice<Header>] = &[("yes", Header::Yes, ""), ("no", Header::No, "")];
-const SEPARATORS: &[Choice<Separator>] = &[
-    ("tab", Separator::Tab, ""),
-    ("semicolon", Separator::Semicolon, ""),
-    ("pipe", Separator::Pipe, ""),
-    ("comma", Separator::Comma, ""),
-    ("space", Separator::Space, ""),
-];
-const DECIMALS: &[Choice<Decimal>] = &[("point", Decimal::Point, ""), ("comma", Decimal::Comma, "")];
 
 /// How data files are read. Each default is to tell from the file, and to ask where it cannot be told.
 #[derive(clap::Args)]
@@ -34,7 +26,7 @@ pub struct FormatArgs {
     #[arg(long, value_parser = one_of(DECIMALS), help_heading = HEADING)]
     decimal: Option<Decimal>,
     /// Bring a folder's pictures to this size, by averaging
-    #[arg(long, value_name = "HEIGHTxWIDTH", value_parser = size, help_heading = HEADING)]
+    #[arg(long, value_name = "HEIGHTxWIDTH", value_parser = picture_size, help_heading = HEADING)]
     resize: Option<[usize; 2]>,
 }
 
@@ -49,11 +41,4 @@ impl FormatArgs {
         format.resize = self.resize;
         format
     }
-}
-
-fn size(text: &str) -> Result<[usize; 2], String> {
-    let (height, width) = text.split_once(['x', 'X']).unwrap_or((text, text));
-    let side = |text: &str| text.parse().ok().filter(|side| (1..=Format::MOST_SIDE).contains(side));
-    let size = side(height).zip(side(width)).map(Into::into);
-    size.ok_or_else(|| format!("expected a height and a width from 1 to {}, such as 32x32", Format::MOST_SIDE))
 }

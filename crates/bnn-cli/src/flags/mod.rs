@@ -11,7 +11,7 @@ use bnn_io::Source;
 use bnn_tasks::{Context, InputOptions, Network};
 
 pub use self::format::FormatArgs;
-pub use self::parsers::{Choice, PRECISIONS, one_of, parse_delta, positive_count, positive_number};
+pub use self::parsers::{one_of, parse_delta, positive_count, positive_number};
 use crate::shell::Shell;
 
 /// Far above any one machine's cores; a mistyped count would otherwise exhaust the system's threads.

@@ -1,14 +1,9 @@
 //! The `value_parser`s that several commands share.
 
 use anyhow::Result;
+use bnn_tasks::spelling::Choice;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use gp_kernel::Precision;
 use pac_bayes::Delta;
-
-/// A word, the value that it stands for, and its help, which may be empty.
-pub type Choice<T> = (&'static str, T, &'static str);
-
-pub const PRECISIONS: &[Choice<Precision>] = &[("f64", Precision::F64, ""), ("f32", Precision::F32, "")];
 
 /// Takes the word of one of the `choices`.
 pub fn one_of<T: Copy + Send + Sync + 'static>(choices: &[Choice<T>]) -> impl TypedValueParser<Value = T> {

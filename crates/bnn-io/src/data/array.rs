@@ -40,15 +40,25 @@ pub enum Origin {
         /// The names in the header, if there is one.
         columns: Vec<String>,
     },
+    /// Rows of a table in memory, which has these names for its columns.
+    Frame(Vec<String>),
     /// Pictures, by their paths within a folder.
     Pictures(Vec<String>),
 }
 
 impl Origin {
+    /// The names of a table's columns, if it has any.
+    pub fn columns(&self) -> &[String] {
+        match self {
+            Self::Table { columns, .. } | Self::Frame(columns) => columns,
+            Self::Array | Self::Pictures(_) => &[],
+        }
+    }
+
     /// Where the user finds this row.
     pub fn describe(&self, row: usize) -> String {
         match self {
-            Self::Array => format!("row {row}"),
+            Self::Array | Self::Frame(_) => format!("row {row}"),
             Self::Table { lines, .. } => format!("line {}", lines[row]),
             Self::Pictures(files) => files[row].clone(),
         }
@@ -58,7 +68,18 @@ impl Origin {
 impl Array {
     /// From row-major `values`. Refuses an empty array, a NaN and an infinity, in a message that starts with `name`.
     pub fn new(name: &str, shape: Vec<usize>, values: Vec<f64>) -> Result<Self> {
-        let array = Self { name: name.into(), shape, values, words: Vec::new(), channels: None, origin: Origin::Array };
+        Self::with_origin(name, shape, values, Origin::Array)
+    }
+
+    /// The same for a table, which has a value in each row for each of its `columns`. Later tables of inputs are
+    /// matched to the first by these names.
+    pub fn of_frame(name: &str, columns: Vec<String>, values: Vec<f64>) -> Result<Self> {
+        let shape = vec![values.len() / columns.len().max(1), columns.len()];
+        Self::with_origin(name, shape, values, Origin::Frame(columns))
+    }
+
+    fn with_origin(name: &str, shape: Vec<usize>, values: Vec<f64>, origin: Origin) -> Result<Self> {
+        let array = Self { name: name.into(), shape, values, words: Vec::new(), channels: None, origin };
         if array.values.is_empty() {
             refuse!("{name}: shape {} is empty; expected at least one row of values", shape_text(&array.shape));
         }
@@ -132,7 +153,7 @@ impl Array {
 
     /// The names of a table's columns, if it has any.
     pub fn columns(&self) -> &[String] {
-        if let Origin::Table { columns, .. } = &self.origin { columns } else { &[] }
+        self.origin.columns()
     }
 
     /// The paths of a folder's pictures, if it came from one.
@@ -149,6 +170,7 @@ impl Array {
                 let column = columns.get(index % each).map(|column| format!(", column {}", quoted(column)));
                 format!("{name}: line {}{}", lines[row], column.unwrap_or_default())
             }
+            Origin::Frame(columns) => format!("{name}: row {row} (from 0), column {}", quoted(&columns[index % each])),
             Origin::Pictures(files) => format!("{name}: the label of {}", quoted(&files[row])),
             Origin::Array => {
                 let mut along = vec![0; self.shape.len()];

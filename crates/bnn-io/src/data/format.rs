@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Result, refuse};
 
 /// How data files are read. Each default is to tell from the file, and to ask where it cannot be told.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Format {
     /// Where the inputs have their channels.

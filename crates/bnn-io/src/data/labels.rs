@@ -30,7 +30,7 @@ impl fmt::Display for Label {
 }
 
 /// Each example's class, from 0, and each class's label.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Labels {
     /// With one output channel, class 1 is the positive one.

@@ -3,6 +3,7 @@
 
 mod array;
 mod bytes;
+mod columns;
 mod contents;
 mod element;
 mod folder;

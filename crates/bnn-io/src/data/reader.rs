@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use cnn_arch::Shape;
 
+use super::columns::matched_frame;
 use super::contents::Contents;
 use super::pairing::{answers_by_name, paired};
 use super::reading::{ColumnNumbers, Reading};
@@ -50,15 +51,19 @@ impl Reader {
         })
     }
 
+    /// A reader that goes on from earlier inputs, which had these `columns`.
+    pub fn after(columns: &[String], format: &Format, host: &Host) -> Result<Self> {
+        Ok(Self { columns: columns.to_vec(), ..Self::new(format, host)? })
+    }
+
     /// A reader that goes on from the inputs of a certificate, which had these `columns`.
     pub(crate) fn like_certified(given: &Format, columns: &[String], reading: &Reading, host: &Host) -> Result<Self> {
         let format = reading.under(given, host);
         Ok(Self {
             assumes_header: given.header.is_none() && format.header == Some(Header::Yes),
             assumes_separator: given.separator.is_none() && format.separator.is_some(),
-            columns: columns.to_vec(),
             certified: reading.column_numbers.clone(),
-            ..Self::new(&format, host)?
+            ..Self::after(columns, &format, host)?
         })
     }
 
@@ -69,25 +74,22 @@ impl Reader {
 
     /// Numbers that are neither inputs nor their answers, such as a kernel. `rows` are expected.
     pub fn array(&self, data: &Data, rows: usize) -> Result<Array> {
-        let array = match data {
-            Data::Given(array) => array.clone(),
-            Data::File(typed) => {
-                let part = Part::find(typed);
-                self.take(&self.open(&part, Expected::rows(rows))?, &part, Wanted::Numbers)?
-            }
+        let read = |typed: &Path| {
+            let part = Part::find(typed);
+            self.take(&self.open(&part, Expected::rows(rows))?, &part, Wanted::Numbers)
         };
+        let array = data.load(read)?.into_owned();
         array.require_numbers("save numbers").map(|()| array)
     }
 
     /// Inputs alone.
     pub fn inputs(&mut self, x: &Data) -> Result<Array> {
-        match x {
-            Data::Given(array) => self.accept_inputs(array.clone()),
-            Data::File(typed) => {
-                let x = Part::find(typed);
-                self.take_inputs(&self.open_inputs(&x)?, &x, None)
-            }
-        }
+        let read = |typed: &Path| {
+            let x = Part::find(typed);
+            self.take_inputs(&self.open_inputs(&x)?, &x, None)
+        };
+        let array = x.load(read)?.into_owned();
+        self.accept_inputs(matched_frame(array, &self.columns, &self.host)?)
     }
 
     /// Inputs, and their labels or targets. `y` may be the name of a column or an array in the file of `x`.
@@ -97,10 +99,10 @@ impl Reader {
             return self.examples_in_files(x, y);
         }
         let inputs = self.inputs(x)?;
-        let answers = match y {
-            Data::Given(answers) => paired(&inputs, None, answers.clone(), None, &self.host)?,
-            Data::File(typed) => self.answers_apart(&inputs, None, &Part::find(typed))?,
-        };
+        let answers = y.load(|typed| self.answers_apart(&inputs, None, &Part::find(typed)))?.into_owned();
+        if y.path().is_none() {
+            return paired(&inputs, None, answers, None, &self.host).map(|answers| (inputs, answers));
+        }
         Ok((inputs, answers))
     }
 

@@ -66,6 +66,9 @@ fn misfit(array: &Array, shape: &Shape, fits_otherwise: bool) -> Result<Inputs> 
             "{}leave a column out with {name}:-COLUMN, or change `input` in the architecture",
             if columns.is_empty() { String::new() } else { format!("its columns are {}; ", listed(columns)) }
         ),
+        Origin::Frame(columns) => {
+            format!("its columns are {}; drop or add one, or change `input` in the architecture", listed(columns))
+        }
         Origin::Array if fits_otherwise => "it fits without ⟦channels=first⟧ or ⟦channels=last⟧".into(),
         Origin::Array if fits(&array.shape, shape) => "this looks like a single input, so save x[None]".into(),
         Origin::Array => "reshape the array, or change `input` in the architecture".into(),

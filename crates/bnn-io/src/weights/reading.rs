@@ -1,5 +1,6 @@
 //! Reading the tensors of a `state_dict` into a network.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
@@ -7,14 +8,15 @@ use cnn_arch::{Architecture, Stage};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 
+use super::Tensors;
 use super::layout::{VERSION, VERSION_KEY};
 use super::matching::{Module, matched};
 use super::warnings::{order_warning, padding_warning};
 use crate::data::{Array, tensor_array};
 use crate::error::{Blame, Result, refuse};
-use crate::{FileWarning, Host};
+use crate::{FileWarning, Host, Source};
 
-/// A network from a file.
+/// A network, with its weights matched to its stages.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Loaded {
@@ -32,16 +34,11 @@ pub fn mapping(tensors: &[String]) -> String {
     tensors.iter().zip(1..).map(of_stage).collect::<Vec<_>>().join(", ")
 }
 
-/// Reads the weights of `arch` from a safetensors file.
-pub fn read(path: &Path, arch: &Architecture, host: &Host) -> Result<Loaded> {
-    let place = format!("⟦weights⟧ {}", path.display());
-    let metadata = fs::metadata(path).blame(format!("{place}: cannot open it"))?;
-    if !metadata.is_file() {
-        refuse!("{place}: this is not a file; expected a safetensors file");
-    }
-    // The file, and 16-bit values widened twice over.
-    host.require_memory(9.0 * metadata.len() as f64, &format!("{place}: reading it"), "use a smaller network")?;
-    let modules = modules(&fs::read(path).blame(&place)?, host).blame(&place)?;
+/// Reads the weights of `arch`, from a safetensors file or from memory.
+pub fn read(source: &Source<Tensors>, arch: &Architecture, host: &Host) -> Result<Loaded> {
+    let place = source.place("weights");
+    let tensors = source.load(|path| read_file(path, &place, host))?.into_owned();
+    let modules = modules(tensors).blame(&place)?;
     let modules = matched(&modules, arch).blame(&place)?;
     let of_stage = |(module, stage): (&&Module, &Stage)| standard_form(module, stage);
     Ok(Loaded {
@@ -51,8 +48,17 @@ pub fn read(path: &Path, arch: &Architecture, host: &Host) -> Result<Loaded> {
     })
 }
 
-/// In the natural order of their names, since the file keeps no order.
-fn modules(bytes: &[u8], host: &Host) -> Result<Vec<Module>> {
+fn read_file(path: &Path, place: &str, host: &Host) -> Result<Tensors> {
+    let metadata = fs::metadata(path).blame(format!("{place}: cannot open it"))?;
+    if !metadata.is_file() {
+        refuse!("{place}: this is not a file; expected a safetensors file");
+    }
+    // The file, and 16-bit values widened twice over.
+    host.require_memory(9.0 * metadata.len() as f64, &format!("{place}: reading it"), "use a smaller network")?;
+    parse(&fs::read(path).blame(place)?, host).blame(place)
+}
+
+fn parse(bytes: &[u8], host: &Host) -> Result<Tensors> {
     let unreadable = "not a whole safetensors file (save the state_dict with safetensors.torch.save_file)";
     let header = SafeTensors::read_metadata(bytes).blame(unreadable)?.1;
     let version = header.metadata().as_ref().and_then(|metadata| metadata.get(VERSION_KEY));
@@ -60,22 +66,35 @@ fn modules(bytes: &[u8], host: &Host) -> Result<Vec<Module>> {
         refuse!("its layout has version {version:?}, and this bnn reads version {VERSION}; use a newer bnn");
     }
     let file = SafeTensors::deserialize(bytes).blame(unreadable)?;
-    let mut tensors = file.tensors();
-    tensors.sort_by_cached_key(|(name, _)| (natural_key(name), name.clone()));
-    let mut modules = Vec::new();
-    for (name, view) in &tensors {
-        if let Some(prefix) = name.strip_suffix("weight") {
-            let bias = format!("{prefix}bias");
-            let bias = file.tensor(&bias).ok().map(|view| array(&bias, &view, host)).transpose()?;
-            modules.push(Module { prefix: prefix.to_owned(), weight: array(name, view, host)?, bias });
-        } else if let Some(prefix) = name.strip_suffix("bias") {
-            if file.tensor(&format!("{prefix}weight")).is_err() {
-                refuse!("tensor {name:?} has no \"{prefix}weight\" beside it; save the whole state_dict");
-            }
-        } else {
+    let views = BTreeMap::from_iter(file.tensors());
+    // First, since a tensor of another kind, such as a count of batches, may also have another type.
+    check_names(&views)?;
+    views.iter().map(|(name, view)| Ok((name.clone(), array(name, view, host)?))).collect()
+}
+
+/// Refuses all but weights, and their biases.
+fn check_names<T>(tensors: &BTreeMap<String, T>) -> Result<()> {
+    for name in tensors.keys().filter(|name| !name.ends_with("weight")) {
+        let Some(prefix) = name.strip_suffix("bias") else {
             refuse!("tensor {name:?} is neither a weight nor a bias; drop it, or fold its layer into the one before");
+        };
+        if !tensors.contains_key(&format!("{prefix}weight")) {
+            refuse!("tensor {name:?} has no \"{prefix}weight\" beside it; save the whole state_dict");
         }
     }
+    Ok(())
+}
+
+/// In the natural order of their names, since a file keeps no order.
+fn modules(tensors: Tensors) -> Result<Vec<Module>> {
+    check_names(&tensors)?;
+    let (weights, mut biases): (Tensors, Tensors) = tensors.into_iter().partition(|(name, _)| name.ends_with("weight"));
+    let module = |(name, weight): (String, Array)| {
+        let prefix = name[..name.len() - "weight".len()].to_owned();
+        Module { bias: biases.remove(&format!("{prefix}bias")), prefix, weight }
+    };
+    let mut modules: Vec<Module> = weights.into_iter().map(module).collect();
+    modules.sort_by_cached_key(|module| natural_key(&module.tensor()));
     Ok(modules)
 }
 

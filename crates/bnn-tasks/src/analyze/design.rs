@@ -8,7 +8,7 @@ const LONGEST_SIDE: usize = 80;
 /// Larger inputs are averaged down first, so that the first mask stays small.
 const MOST_STRIDE: usize = 4;
 
-/// An architecture file: two hidden ReLU stages, which are convolutions if the input has spatial axes.
+/// The architecture file that `analyze` picks for inputs of this shape: two hidden ReLU stages, which are convolutions if the input has spatial axes.
 pub fn design(input: &Shape, outputs: usize) -> String {
     let mut layers = Vec::new();
     let relu = || r#"type = "relu""#.to_owned();

@@ -26,6 +26,7 @@ use self::answers::Answers;
 pub use self::answers::Task;
 use self::budget::Budget;
 pub use self::calibration::{Bin, Calibration};
+pub use self::design::design;
 pub use self::process::Fit;
 use self::report::Report;
 pub use self::request::Request;

@@ -94,7 +94,7 @@ impl Request {
         let mut data = match &self.x {
             Some(x) => {
                 let Some(y) = self.y.as_ref().or(x.path().is_some_and(Path::is_dir).then_some(x)) else {
-                    refuse!("⟦x⟧ {x} needs ⟦y⟧: a file of labels or targets, or the name of their column");
+                    refuse!("{} needs ⟦y⟧: a file of labels or targets, or the name of their column", x.place("x"));
                 };
                 let (x, y) = self.input.reader(&session.host)?.examples(x, y)?;
                 Dataset::new(x, y, choices, &session.host)?

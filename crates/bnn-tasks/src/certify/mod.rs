@@ -35,9 +35,9 @@ impl Request {
         let kernel = (self.method == Method::Gp).then(|| ExactKernel::new(&arch, host));
         let kernel = kernel.transpose().blame(self.network.place())?;
         let kernel = kernel.as_ref().map(|kernel| kernel as &dyn LimitKernel);
-        if let Some(path) = &self.weights {
-            let start = weights::read(path, &arch, host)?;
-            host.note(format!("⟦weights⟧ {}: {}", path.display(), weights::mapping(&start.tensors)));
+        if let Some(source) = &self.weights {
+            let start = weights::read(source, &arch, host)?;
+            host.note(format!("{}: {}", source.place("weights"), weights::mapping(&start.tensors)));
             request.start = Some(start.parameters);
             session.warn_of_files(start.warnings);
         }
@@ -92,8 +92,5 @@ impl Request {
 
 /// The certificate that a request names or holds.
 pub(crate) fn open<'a>(source: &'a Source<CertificateFile>, host: &Host) -> Result<Cow<'a, CertificateFile>> {
-    match source {
-        Source::File(path) => CertificateFile::open(path, host).map(Cow::Owned),
-        Source::Given(file) => Ok(Cow::Borrowed(file)),
-    }
+    source.load(|path| CertificateFile::open(path, host))
 }

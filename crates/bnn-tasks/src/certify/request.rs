@@ -3,9 +3,10 @@
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 
-use bnn_io::Result;
 use bnn_io::data::Data;
+use bnn_io::weights::Tensors;
 use bnn_io::wording::refuse;
+use bnn_io::{Result, Source};
 use pac_bayes::{BoundForm, Delta, Method, Optimiser, Settings};
 
 use crate::files::NamedPaths;
@@ -43,8 +44,8 @@ pub struct Request {
     pub input: InputOptions,
     /// Where to save the certificate.
     pub out: Option<PathBuf>,
-    /// A safetensors file with the network that the posterior starts from. It never enters the prior.
-    pub weights: Option<PathBuf>,
+    /// The network that the posterior starts from. It never enters the prior.
+    pub weights: Option<Source<Tensors>>,
     /// The passes over the examples in training. `None` goes by the sizes of the network and the data.
     pub epochs: Option<usize>,
     /// How gradients become steps. `None` is Adam.
@@ -85,7 +86,7 @@ impl Request {
             .source("y", &self.y)
             .source("x_test", &self.x_test)
             .source("y_test", &self.y_test)
-            .file("weights", self.weights.as_deref())
+            .source("weights", &self.weights)
     }
 
     pub(super) fn check(&self) -> Result<()> {

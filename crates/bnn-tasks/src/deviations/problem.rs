@@ -40,7 +40,7 @@ pub(crate) struct Loaded {
     pub arch: Architecture,
     pub inputs: Inputs,
     pub options: RateOptions,
-    inputs_name: String,
+    inputs_place: String,
     reader: Reader,
 }
 
@@ -76,7 +76,7 @@ impl Problem {
         options.effort = self.effort;
         options.force_sampling = self.force_sampling;
         options.memory_limit = Some(session.host.available_memory() as u64);
-        Ok((Loaded { arch, inputs, options, inputs_name: self.x.to_string(), reader }, y))
+        Ok((Loaded { arch, inputs, options, inputs_place: self.x.place("x"), reader }, y))
     }
 }
 
@@ -105,8 +105,8 @@ impl Loaded {
     /// Marks the errors that the user can mend. `arguments` names those whose values the library may have found invalid.
     pub fn explain(&self, error: RateError, arguments: &str) -> Error {
         let message = match error {
-            RateError::Inputs(_) | RateError::TooLarge { .. } => format!("⟦x⟧ {}: {error}", self.inputs_name),
-            RateError::OutOfRange => format!("⟦x⟧ {}: {error} (⟦divide_by⟧ scales the inputs)", self.inputs_name),
+            RateError::Inputs(_) | RateError::TooLarge { .. } => format!("{}: {error}", self.inputs_place),
+            RateError::OutOfRange => format!("{}: {error} (⟦divide_by⟧ scales the inputs)", self.inputs_place),
             RateError::OutOfMemory { .. } => format!("⟦effort⟧ {}: {error}", self.options.effort),
             RateError::Invalid(_) => format!("{arguments}: {error}"),
             _ => return Error::Failed(Message::new(error.to_string())),

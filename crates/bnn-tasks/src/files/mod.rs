@@ -9,13 +9,24 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use bnn_io::wording::refuse;
+use bnn_io::wording::{fail, refuse};
 use bnn_io::{Host, Result};
 
 pub use self::input::{CERTIFICATE, NamedPaths};
 pub use self::output::{OutputFile, OutputFolder};
 use self::place::Place;
-use crate::SavedFile;
+use crate::session::Session;
+use crate::{Context, SavedFile};
+
+/// Saves `contents` as a task saves its outputs: whole, or not at all. Messages call the argument `path`.
+pub fn save(path: &Path, contents: &[u8], context: &Context) -> Result<()> {
+    let write =
+        |session: &Session| OutputFile::check("path", path, &session.files)?.write(|file| file.write_all(contents));
+    match Session::run(context, NamedPaths::default(), write)?.unsaved.first() {
+        Some(failure) => fail!("{failure}"),
+        None => Ok(()),
+    }
+}
 
 /// What a run reads, what it means to write, and how writing went.
 pub struct Files {

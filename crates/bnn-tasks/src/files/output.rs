@@ -154,7 +154,7 @@ impl Write for Stoppable<'_> {
     }
 }
 
-/// A folder for a few short texts, checked before the work starts and created only when there is something to put in it.
+/// A folder for a few files, checked before the work starts and created only when there is something to put in it.
 pub struct OutputFolder<'a> {
     path: &'a Path,
     contents: Vec<NamedFile<'a>>,
@@ -203,10 +203,14 @@ impl<'a> OutputFolder<'a> {
     }
 
     /// Saves one of the files that were checked, and returns whether that worked, as [`OutputFile::write`] does. A
-    /// cancellation does not stop it, since the texts are short and belong together.
+    /// cancellation does not stop it, since the files belong together.
     pub fn write(&self, name: &str, text: &str) -> bool {
+        self.write_with(name, |writer| writer.write_all(text.as_bytes()))
+    }
+
+    /// The same, for any `contents`.
+    pub fn write_with(&self, name: &str, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> bool {
         let named = self.contents.iter().find(|named| named.name == name).expect("the name was checked");
-        let contents = |writer: &mut dyn Write| writer.write_all(text.as_bytes());
         named.file.settle(None, fs::create_dir_all(self.path).and_then(|()| named.file.attempt(contents, &|| Ok(()))))
     }
 }

@@ -10,15 +10,8 @@ use gp_kernel::{Kernel, KernelOptions, Precision, SimdLevel};
 use crate::files::NamedPaths;
 use crate::session::Session;
 use crate::settings::Settings;
+use crate::spelling::SIMD_LEVELS;
 use crate::{InputOptions, Network, checks};
-
-/// Each set of instructions with its word on the command line, from the narrowest.
-pub const SIMD_LEVELS: [(&str, SimdLevel); 4] = [
-    ("scalar", SimdLevel::Scalar),
-    ("neon", SimdLevel::Neon),
-    ("avx2", SimdLevel::Avx2),
-    ("avx512", SimdLevel::Avx512),
-];
 
 /// A kernel: its network, its inputs and how it is computed.
 #[derive(Clone, Debug)]
@@ -123,7 +116,7 @@ impl Definition {
             .number("divide-by", *divide_by)
             .count("layer", *layer)
             .choice("precision", Some(precision))
-            .word("simd", SIMD_LEVELS.iter().find(|(_, level)| Some(*level) == *simd).map(|(word, _)| word))
+            .word("simd", SIMD_LEVELS.iter().find(|(_, level, _)| Some(*level) == *simd).map(|(word, ..)| word))
             .switch("plain", *plain)
             .count("tile-size", *tile_size)
             .format(format)
@@ -133,6 +126,6 @@ impl Definition {
 /// The widest level that this processor has, up to `cap`.
 fn widest_up_to(cap: SimdLevel) -> SimdLevel {
     let available = SimdLevel::available();
-    let mut allowed = SIMD_LEVELS.iter().rev().map(|&(_, level)| level).skip_while(|&level| level != cap);
+    let mut allowed = SIMD_LEVELS.iter().rev().map(|&(_, level, _)| level).skip_while(|&level| level != cap);
     allowed.find(|level| available.contains(level)).unwrap_or(SimdLevel::Scalar)
 }

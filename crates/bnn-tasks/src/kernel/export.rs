@@ -9,15 +9,18 @@ use cnn_arch::{Cancelled, Monitor};
 use faer::MatRef;
 use gp_kernel::{KernelError, Precision, TileSource, Tiling};
 
+use super::Entries;
 use crate::files::OutputFile;
 
 /// The entries of one band of rows: 64 MiB.
 const BAND_ENTRIES: usize = 8 << 20;
 
 /// Returns whether the file was saved, as [`from_tiles`] does.
-pub fn from_matrix(out: &OutputFile, matrix: MatRef<'_, f64>, precision: Precision) -> Result<bool> {
-    let entries = matrix.row_iter().flat_map(|row| row.iter().copied());
-    out.write_shaped(Some(&[matrix.nrows(), matrix.ncols()]), |file| write(file, matrix.shape(), entries, precision))
+pub fn from_entries(out: &OutputFile, shape: [usize; 2], entries: &Entries) -> Result<bool> {
+    match entries {
+        Entries::F32(values) => out.write_npy(&shape, values.iter().copied()),
+        Entries::F64(values) => out.write_npy(&shape, values.iter().copied()),
+    }
 }
 
 /// Holds one band of rows at a time, and asks for a tile once for each band that it touches.

@@ -2,6 +2,7 @@
 
 mod definition;
 mod engine;
+mod entries;
 mod estimate;
 mod export;
 pub(crate) mod needs;
@@ -10,12 +11,12 @@ use std::path::PathBuf;
 
 use bnn_io::Result;
 use bnn_io::store::{Job, Shard, Store};
-use faer::Mat;
-use gp_kernel::{Precision, TileSource, assemble};
+use gp_kernel::{Precision, TileSource};
 use serde::Serialize;
 
-pub use self::definition::{Definition, SIMD_LEVELS};
+pub use self::definition::Definition;
 pub use self::engine::Engine;
+pub use self::entries::Entries;
 use self::estimate::DryRun;
 pub use self::estimate::Estimate;
 use self::needs::Destination;
@@ -40,6 +41,8 @@ pub struct Request {
     pub shard: Option<Shard>,
     /// Whether only to estimate the time, memory and disk space, and write nothing.
     pub dry_run: bool,
+    /// Whether the result holds the entries even with a store, if they fit in memory. A shard has none to give.
+    pub loads_store: bool,
 }
 
 /// A kernel, or how far its store has come.
@@ -65,9 +68,9 @@ pub struct Kernel {
     /// From a dry run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub estimate: Option<Estimate>,
-    /// The entries, unless they are in a store or this was a dry run. They are not serialised.
+    /// The entries, unless they stayed in a store or this was a dry run. They are not serialised.
     #[serde(skip)]
-    pub matrix: Option<Mat<f64>>,
+    pub matrix: Option<Entries>,
 }
 
 /// The tiles of a store.
@@ -87,7 +90,7 @@ pub struct TileCounts {
 impl Request {
     /// Computes it in memory, and saves nothing.
     pub fn new(kernel: Definition) -> Self {
-        Self { kernel, out: None, store: None, shard: None, dry_run: false }
+        Self { kernel, out: None, store: None, shard: None, dry_run: false, loads_store: false }
     }
 
     /// Computes the kernel.
@@ -156,13 +159,17 @@ impl Request {
         if let Some(folder) = &self.store {
             let store = found.map_or_else(|| Store::open(folder, job, host), Ok)?;
             self.fill_store(&store, out.as_ref(), &mut kernel, session)?;
-        } else {
-            let whole = assemble::<f64>(&job.tiles()?, &host.step("infinite width"))?;
-            if let Some(out) = &out {
-                export::from_matrix(out, whole.values.as_ref(), job.options.precision)?;
+            if self.loads_store && self.shard.is_none() {
+                kernel.matrix = load(&store, job, session)?;
             }
-            kernel.std_error = Some(whole.std_error);
-            kernel.matrix = Some(whole.values);
+        } else {
+            let (entries, std_error) =
+                Entries::assemble(&job.tiles()?, kernel.precision, &host.step("infinite width"))?;
+            if let Some(out) = &out {
+                export::from_entries(out, kernel.shape, &entries)?;
+            }
+            kernel.std_error = Some(std_error);
+            kernel.matrix = Some(entries);
         }
         Ok(kernel)
     }
@@ -192,6 +199,18 @@ impl Request {
             Some(TileCounts { side: tiling.side(), total: tiling.count(), share, computed: filled.computed });
         Ok(())
     }
+}
+
+/// The entries of a full store, or a warning that they do not fit in memory.
+fn load(store: &Store, job: Job, session: &Session) -> Result<Option<Entries>> {
+    let bytes = needs::working_bytes(job, store.tiling(), Destination::Memory, session.threads);
+    if let Err(error) = session.host.require_memory(bytes, "the whole matrix", "save it with ⟦out⟧, and map that file")
+    {
+        session.warn(WarningKind::LeftOut, [error.message().marked().to_owned()]);
+        return Ok(None);
+    }
+    let (entries, _) = Entries::assemble(store, job.options.precision, &session.host.step("reading the store"))?;
+    Ok(Some(entries))
 }
 
 fn rounding_warning(job: Job) -> Option<String> {

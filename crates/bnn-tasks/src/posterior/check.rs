@@ -15,12 +15,18 @@ impl Request {
         checks::count("draws", sampling.draws)?;
         checks::positive("time_limit", sampling.time_limit)?;
         checks::count("keep_draws", sampling.keep_draws)?;
-        checks::needs("keep_draws", sampling.keep_draws.is_some(), "out", sampling.out.is_some())?;
+        checks::needs(
+            "keep_draws",
+            sampling.keep_draws.is_some(),
+            "out",
+            sampling.out.is_some() || sampling.returns_draws,
+        )?;
         checks::positive("max_memory", gp.max_memory)?;
         checks::between_0_and_1("tolerance", gp.tolerance)?;
         checks::count("max_iterations", gp.max_iterations)?;
         checks::needs("tolerance", gp.tolerance.is_some(), "store", gp.store.is_some())?;
         checks::needs("max_iterations", gp.max_iterations.is_some(), "store", gp.store.is_some())?;
+        checks::needs("y_test", self.y_test.is_some(), "x_test", self.x_test.is_some())?;
         if gp.fit_scale && self.noise_var.is_some() {
             refuse!("⟦fit_scale⟧ chooses the noise as well as the scale; leave out ⟦noise_var⟧");
         }
@@ -35,6 +41,7 @@ impl Request {
             ("⟦target_ess⟧", sampling.target_ess.is_some()),
             ("⟦draws⟧", sampling.draws.is_some()),
             ("⟦time_limit⟧", sampling.time_limit.is_some()),
+            ("⟦keep_draws⟧", sampling.keep_draws.is_some() && sampling.out.is_none()),
             ("⟦out⟧", sampling.out.is_some()),
             ("⟦save_network⟧", sampling.save_network.is_some()),
         ]);

@@ -1,43 +1,44 @@
 //! The `gp` method: the infinite-width network, conditioned exactly.
 
+use std::sync::Arc;
+
 use bnn_io::Result;
 use bnn_io::store::{Job, Store};
 use bnn_io::wording::{Blame, Bytes, refuse};
 use bnn_posterior::{
-    Gaussian, GpPosterior, IterativeOptions, OutputLayout, Rounding, best_noise_var, best_scale_and_noise,
-    predicted_classes,
+    Gaussian, GpPosterior, IterativeOptions, OutputLayout, best_noise_var, best_scale_and_noise, predicted_classes,
 };
 use gp_kernel::{TileSource, Tiling, assemble};
 
-use super::data::Task;
+use super::data::{Task, Tests};
 use super::prior::Prior;
-use super::result::{Cholesky, Diagnostics, LeaveOneOut, Posterior};
+use super::process::{GaussianProcess, TEST_COLUMNS};
+use super::result::{Cholesky, LeaveOneOut, Posterior};
 use super::{iterative, scores, target_size};
 use crate::WarningKind;
 use crate::scaled_gp::ScaledGp;
 
-/// The columns of the test kernel that are held at once, unless one input alone has more.
-const TEST_COLUMNS: usize = 1024;
-
-enum Solver {
+enum Solver<'a> {
     /// With no noise given, the evidence chooses it.
     Cholesky(Option<Gaussian>),
     /// With the bytes that the preconditioner may take.
-    Iterative(Gaussian, f64),
+    Iterative(&'a Tests, Gaussian, f64),
 }
 
-pub fn run(task: &Task) -> Result<Posterior> {
+pub fn run(task: &Task, tests: Option<&Tests>) -> Result<Posterior> {
     let Task { request, session, .. } = task;
     let given_noise = request.noise_var.map(Gaussian::new).transpose().blame("⟦noise_var⟧")?;
-    let prior = Prior::new(&task.arch, request.gp.precision.unwrap_or_default(), session)?;
-    let job = Job::new(&task.arch, &prior.kernel, prior.options, &task.inputs);
-    let computed = prior.kernel.tiles(&task.inputs, None).blame("⟦x⟧")?;
-    prior.kernel.tiles(&task.inputs, Some(&task.test_inputs)).blame("⟦x_test⟧")?;
+    let prior =
+        Prior::new(&task.training.arch, request.gp.precision.unwrap_or_default(), session.seed).map(Arc::new)?;
+    prior.require_memory(0.0, session)?;
+    let job = Job::new(&task.training.arch, &prior.kernel, prior.options, &task.training.inputs);
+    let computed = prior.kernel.tiles(&task.training.inputs, None).blame("⟦x⟧")?;
+    tests.map(|tests| prior.kernel.tiles(&task.training.inputs, Some(&tests.inputs))).transpose().blame("⟦x_test⟧")?;
     // A refused job must leave no new store, and an old one may have tiles of another size.
     let folder = request.gp.store.as_deref();
     let stored = folder.map(|folder| Store::find(folder, job, &session.host)).transpose()?.flatten();
     let tiling = stored.map_or(computed.tiling(), |store| store.tiling());
-    let solver = choose_solver(task, &prior, tiling, given_noise)?;
+    let solver = choose_solver(task, tests, &prior, tiling, given_noise)?;
 
     let store = folder.map(|folder| Store::open(folder, job, &session.host)).transpose()?;
     if let Some(store) = &store {
@@ -46,8 +47,8 @@ pub fn run(task: &Task) -> Result<Posterior> {
     }
     let tiles = store.as_ref().map_or(&computed as &dyn TileSource, |store| store);
     let posterior = match solver {
-        Solver::Cholesky(noise) => factorised(task, &prior, tiles, noise)?,
-        Solver::Iterative(noise, spare) => iterative::run(task, &prior, tiles, noise, spare)?,
+        Solver::Cholesky(noise) => factorised(task, tests, prior.clone(), tiles, noise)?,
+        Solver::Iterative(tests, noise, spare) => iterative::run(task, tests, &prior, tiles, noise, spare)?,
     };
     session.warn_of_files(store.and_then(|store| store.warning()));
     session.warn(WarningKind::SampledKernel, prior.sampling_warning());
@@ -55,18 +56,25 @@ pub fn run(task: &Task) -> Result<Posterior> {
 }
 
 /// Cholesky if it fits in memory, else conjugate gradients, else a refusal that says what is lacking.
-fn choose_solver(task: &Task, prior: &Prior, tiling: Tiling, noise: Option<Gaussian>) -> Result<Solver> {
+fn choose_solver<'a>(
+    task: &Task,
+    tests: Option<&'a Tests>,
+    prior: &Prior,
+    tiling: Tiling,
+    noise: Option<Gaussian>,
+) -> Result<Solver<'a>> {
     let Task { request, session, .. } = task;
-    let OutputLayout { examples, channels, sites } = task.test_layout();
+    let OutputLayout { channels, sites, .. } = task.training.layout();
+    let examples = tests.map_or(0, |tests| tests.layout.examples);
     let threads = session.threads;
     let rows = tiling.shape().0 as f64;
-    let tests = sites as f64 * examples as f64;
+    let test_rows = sites as f64 * examples as f64;
     // The predictions become JSON trees.
-    let shared = prior.kernel.working_bytes(threads) as f64 + 8.0 * 50.0 * tests * channels as f64;
+    let shared = prior.kernel.working_bytes(threads) as f64 + 8.0 * 50.0 * test_rows * channels as f64;
     // The factor beside the kernel or its own inverse, or beside a batch of the cross kernel twice. Choosing the
     // noise takes an eigendecomposition.
     let squares = if noise.is_none() { 4.0 } else { 1.0 };
-    let batch = tests.min(TEST_COLUMNS.max(sites) as f64);
+    let batch = test_rows.min(TEST_COLUMNS.max(sites) as f64);
     let whole = shared + 8.0 * rows * (rows + (squares * rows).max(2.0 * batch) + 4.0 * channels as f64);
     let least = shared + IterativeOptions::least_bytes(tiling, channels, threads);
 
@@ -78,7 +86,7 @@ fn choose_solver(task: &Task, prior: &Prior, tiling: Tiling, noise: Option<Gauss
     let lacks = |needed: f64| {
         let (needed, room) = (Bytes(needed as u64), Bytes(allowed as u64));
         let limit = if allowed < available { "allowed by ⟦max_memory⟧" } else { "available" };
-        let inputs = task.inputs.count();
+        let inputs = task.training.inputs.count();
         format!(
             "a gp posterior from {inputs} inputs to {examples} needs about {needed} of memory, and {room} is {limit}"
         )
@@ -86,9 +94,12 @@ fn choose_solver(task: &Task, prior: &Prior, tiling: Tiling, noise: Option<Gauss
     if least > allowed {
         refuse!("{}; use fewer ⟦threads⟧ or training inputs, or predict in batches", lacks(least.min(whole)));
     }
+    let Some(tests) = tests else {
+        refuse!("{}; use fewer training inputs, or ask for a posterior with ⟦x_test⟧ and ⟦store⟧", lacks(whole));
+    };
     match (noise, &request.gp.store) {
         // The other half is left to the allocator and the threads' buffers.
-        (Some(noise), Some(_)) => Ok(Solver::Iterative(noise, 0.5 * (allowed - least))),
+        (Some(noise), Some(_)) => Ok(Solver::Iterative(tests, noise, 0.5 * (allowed - least))),
         (Some(_), None) => refuse!(
             "{}; add ⟦store⟧ DIR to keep the kernel on disk and get the mean alone, or use fewer training inputs",
             lacks(whole)
@@ -102,11 +113,17 @@ fn choose_solver(task: &Task, prior: &Prior, tiling: Tiling, noise: Option<Gauss
 }
 
 /// Holds two copies of the training kernel at most, once the noise is known.
-fn factorised(task: &Task, prior: &Prior, tiles: &dyn TileSource, given_noise: Option<Gaussian>) -> Result<Posterior> {
+fn factorised(
+    task: &Task,
+    tests: Option<&Tests>,
+    prior: Arc<Prior>,
+    tiles: &dyn TileSource,
+    given_noise: Option<Gaussian>,
+) -> Result<Posterior> {
     let Task { request, session, .. } = task;
     let fits_scale = request.gp.fit_scale;
     let kernel = assemble::<f64>(tiles, &session.host.step("training inputs"))?.values;
-    let targets = task.targets.as_ref();
+    let targets = task.training.targets.as_ref();
     let variances: Vec<f64> = kernel.diagonal().column_vector().iter().copied().collect();
     let size_warnings = match fits_scale {
         true => target_size::between_channels(targets).into_iter().collect(),
@@ -123,60 +140,32 @@ fn factorised(task: &Task, prior: &Prior, tiles: &dyn TileSource, given_noise: O
         }
     };
     let process = ScaledGp::fit(kernel, targets, scale, noise).blame(&request.x)?;
-    let predicted = predict(task, prior, &process)?;
-    let diagnostics = Diagnostics::Cholesky(Cholesky {
+    let fit = Cholesky {
         log_evidence: process.posterior.log_evidence(),
         noise_var: noise.variance(),
         output_scale: fits_scale.then_some(scale),
         jitter: process.posterior.jitter(),
         leave_one_out: leave_one_out(task, &process.posterior),
         precision: prior.options.precision,
-    });
+    };
     session.warn(WarningKind::TargetSize, size_warnings);
     session.warn(WarningKind::NoiseAtEdge, noise_warning);
     session.warn(WarningKind::Rounding, jitter_warning(&process.posterior));
-    let single_precision = prior.single_precision_warning(&task.inputs, &variances, noise, scale * scale);
-    session.warn(WarningKind::Rounding, single_precision.or_else(|| predicted.rounding.warning()));
+    let single_precision = prior.single_precision_warning(&task.training.inputs, &variances, noise, scale * scale);
 
-    let mut posterior = Posterior::new(request, task.predictions(predicted.mean), diagnostics);
-    posterior.variance = Some(task.predictions(predicted.variance));
+    let process = GaussianProcess::new(task.training.clone(), prior, process, fit);
+    let (mut posterior, rounding) = process.posterior(tests, &session.host)?;
+    session.warn(WarningKind::Rounding, single_precision.or_else(|| rounding.warning()));
+    posterior.process = Some(process);
     Ok(posterior)
-}
-
-/// Row-major, with the test inputs first.
-#[derive(Default)]
-struct Predicted {
-    mean: Vec<f64>,
-    variance: Vec<f64>,
-    /// The largest in any batch.
-    rounding: Rounding,
-}
-
-fn predict(task: &Task, prior: &Prior, process: &ScaledGp) -> Result<Predicted> {
-    let layout = task.test_layout();
-    let batch = (TEST_COLUMNS / layout.sites).max(1);
-    let kernel_error = prior.kernel.single_precision_error(&task.inputs) + prior.kernel.quadrature_error();
-    let mut all = Predicted::default();
-    for first in (0..layout.examples).step_by(batch) {
-        let tests = task.test_inputs.select(first..layout.examples.min(first + batch));
-        let step = task.session.host.step("test inputs");
-        let cross = prior.kernel.cross(&task.inputs, &tests, &step).blame("⟦x_test⟧")?.values;
-        let variances = prior.kernel.diagonal(&tests, &step).blame("⟦x_test⟧")?;
-        let (prediction, rounding) = process.predict(cross, variances, kernel_error).blame(&task.request.x_test)?;
-        let part = OutputLayout { examples: tests.count(), ..layout };
-        all.mean.extend(part.to_array(|row, channel| prediction.mean[(row, channel)]));
-        all.variance.extend(part.to_array(|row, _| prediction.variance[row]));
-        all.rounding = all.rounding.max(rounding);
-    }
-    Ok(all)
 }
 
 fn leave_one_out(task: &Task, posterior: &GpPosterior) -> Option<LeaveOneOut> {
     let warn =
         |error: &_| task.session.warn(WarningKind::LeftOut, [format!("there are no leave-one-out figures: {error}")]);
-    let left_out = posterior.leave_one_out(task.layout().sites).inspect_err(warn).ok()?;
+    let left_out = posterior.leave_one_out(task.training.layout().sites).inspect_err(warn).ok()?;
     let classes = || predicted_classes(left_out.prediction.mean.as_ref());
-    let error = task.labels.as_ref().map(|labels| scores::misses(&classes(), &labels.classes));
+    let error = task.training.labels.as_ref().map(|labels| scores::misses(&classes(), &labels.classes));
     Some(LeaveOneOut {
         loo_mean_squared_error: left_out.mean_squared_error.value,
         loo_mean_squared_error_std_error: left_out.mean_squared_error.std_error,

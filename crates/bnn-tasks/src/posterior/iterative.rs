@@ -5,7 +5,7 @@ use bnn_io::{Error, Message, Result};
 use bnn_posterior::{Convergence, Gaussian, IterativeGp, IterativeOptions, PosteriorError};
 use gp_kernel::TileSource;
 
-use super::data::Task;
+use super::data::{Task, Tests};
 use super::prior::Prior;
 use super::result::{ConjugateGradients, Diagnostics, Posterior};
 use super::target_size;
@@ -15,31 +15,44 @@ use crate::WarningKind;
 const LOOSE_BOUND: f64 = 0.01;
 
 /// Fits with a preconditioner of at most `spare` bytes, and predicts.
-pub fn run(task: &Task, prior: &Prior, kernel: &dyn TileSource, noise: Gaussian, spare: f64) -> Result<Posterior> {
+pub fn run(
+    task: &Task,
+    tests: &Tests,
+    prior: &Prior,
+    kernel: &dyn TileSource,
+    noise: Gaussian,
+    spare: f64,
+) -> Result<Posterior> {
     let Task { request, session, .. } = task;
     let mut options = IterativeOptions::default();
     options.rank = IterativeOptions::rank_within(kernel.tiling(), spare);
     options.tolerance = request.gp.tolerance.unwrap_or(options.tolerance);
     options.max_iterations = request.gp.max_iterations.unwrap_or(options.max_iterations);
     let progress = session.host.step("conjugate gradients");
-    let fitted = IterativeGp::fit(kernel, task.targets.as_ref(), noise, options, &progress);
+    let fitted = IterativeGp::fit(kernel, task.training.targets.as_ref(), noise, options, &progress);
     let posterior = fitted.map_err(|error| blame(error, "⟦x⟧"))?;
     drop(progress);
 
     let progress = session.host.step("test inputs");
-    let cross = prior.kernel.tiles(&task.inputs, Some(&task.test_inputs)).blame("⟦x_test⟧")?;
-    let diagonal = prior.kernel.diagonal(&task.test_inputs, &progress).blame("⟦x_test⟧")?;
+    let cross = prior.kernel.tiles(&task.training.inputs, Some(&tests.inputs)).blame("⟦x_test⟧")?;
+    let diagonal = prior.kernel.diagonal(&tests.inputs, &progress).blame("⟦x_test⟧")?;
     let prediction = posterior.predict(&cross, &diagonal, &progress).map_err(|error| blame(error, "⟦x_test⟧"))?;
 
     let convergence = posterior.convergence();
-    let variances = prior.kernel.diagonal(&task.inputs, &progress).blame("⟦x⟧")?;
-    session.warn(WarningKind::TargetSize, target_size::against_prior(task.targets.as_ref(), &variances, Some(noise)));
+    let variances = prior.kernel.diagonal(&task.training.inputs, &progress).blame("⟦x⟧")?;
+    session.warn(
+        WarningKind::TargetSize,
+        target_size::against_prior(task.training.targets.as_ref(), &variances, Some(noise)),
+    );
     if convergence.converged {
-        session.warn(WarningKind::Rounding, loose_bound(prediction.error_bound.norm_max(), task.targets.norm_max()));
+        session.warn(
+            WarningKind::Rounding,
+            loose_bound(prediction.error_bound.norm_max(), task.training.targets.norm_max()),
+        );
     } else {
         session.warn(WarningKind::NotConverged, [shortfall(convergence, options)]);
     }
-    session.warn(WarningKind::Rounding, prior.single_precision_warning(&task.inputs, &variances, noise, 1.0));
+    session.warn(WarningKind::Rounding, prior.single_precision_warning(&task.training.inputs, &variances, noise, 1.0));
     let missing = "the kernel does not fit in memory, so there is no variance, log evidence or leave-one-out figure";
     session.warn(WarningKind::LeftOut, [missing.into()]);
 
@@ -50,8 +63,9 @@ pub fn run(task: &Task, prior: &Prior, kernel: &dyn TileSource, noise: Gaussian,
         preconditioner_rank: options.rank,
         precision: prior.options.precision,
     });
-    let mut found = Posterior::new(request, task.predictions_of(&prediction.mean), diagnostics);
-    found.mean_error_bound = Some(task.predictions_of(&prediction.error_bound));
+    let mut found =
+        Posterior::new(request.method, request.likelihood, tests.predictions_of(&prediction.mean), diagnostics);
+    found.mean_error_bound = Some(tests.predictions_of(&prediction.error_bound));
     found.converged = Some(convergence.converged);
     Ok(found)
 }

@@ -6,16 +6,19 @@ mod gp;
 mod iterative;
 mod mean_field;
 mod prior;
+mod process;
 mod request;
 mod result;
 mod sampled;
 mod scores;
+mod stored_process;
 mod target_size;
 
 use bnn_io::Result;
-use bnn_io::wording::Blame;
+use bnn_io::wording::refuse;
 
-use self::data::Task;
+use self::data::{Task, Tests};
+pub use self::process::GaussianProcess;
 pub use self::request::{GpOptions, Likelihood, Method, Request, SamplingOptions};
 pub use self::result::{Cholesky, ConjugateGradients, Diagnostics, LeaveOneOut, MeanField, Posterior, Sampled};
 pub use self::scores::{Bin, ProbabilityScores, TestScores};
@@ -31,24 +34,20 @@ impl Request {
 
     fn work(&self, session: &Session) -> Result<Posterior> {
         let task = Task::read(self, session)?;
-        let mut posterior = match self.method {
-            Method::Gp => gp::run(&task),
-            Method::Importance => sampled::run(bnn_posterior::importance, &task),
-            Method::Smc => sampled::run(bnn_posterior::smc, &task),
-            Method::MeanField => mean_field::run(&task),
+        let read_tests = |x_test| Tests::read(&task.training, x_test, self.y_test.as_ref(), &session.host);
+        let tests = self.x_test.as_ref().map(read_tests).transpose()?;
+        let mut posterior = match (self.method, &tests) {
+            (Method::Gp, _) => gp::run(&task, tests.as_ref()),
+            (Method::Importance, Some(tests)) => sampled::run(bnn_posterior::importance, &task, tests),
+            (Method::Smc, Some(tests)) => sampled::run(bnn_posterior::smc, &task, tests),
+            (Method::MeanField, Some(tests)) => mean_field::run(&task, tests),
+            (method, None) => refuse!("⟦method⟧ {method} needs ⟦x_test⟧, the inputs to predict"),
         }?;
         if self.noise_var.is_some() && self.likelihood.is_for_classes() {
             session
                 .warn(WarningKind::UnusedArgument, ["⟦noise_var⟧ was not used: this likelihood has no noise".into()]);
         }
-        if let Some(labels) = &task.labels {
-            let probability = posterior.probability.as_ref();
-            let classes = scores::classes(&posterior.mean, probability);
-            let test = task.test_labels.as_ref().map(|truth| TestScores::new(&classes, probability, &truth.classes));
-            posterior.test = test.transpose().or_fail()?;
-            posterior.predicted = Some(classes.into_iter().map(|class| labels.label(class)).collect());
-            posterior.classes = Some(labels.coding.clone());
-        }
+        tests.map(|tests| tests.classify(&mut posterior)).transpose()?;
         Ok(posterior)
     }
 }

@@ -17,15 +17,17 @@ pub struct Prior {
 }
 
 impl Prior {
-    /// Refuses a network whose kernel would not fit in memory.
-    pub fn new(arch: &Architecture, precision: Precision, session: &Session) -> Result<Self> {
+    pub fn new(arch: &Architecture, precision: Precision, seed: u64) -> Result<Self> {
         let mut options = KernelOptions::default();
         options.precision = precision;
-        options.seed = session.seed;
-        let kernel = Kernel::new(arch, options)?;
-        let bytes = kernel.working_bytes(session.threads) as f64;
-        session.host.require_memory(bytes, "this network's kernel", "use fewer ⟦threads⟧, or pool earlier")?;
-        Ok(Self { kernel, options })
+        options.seed = seed;
+        Ok(Self { kernel: Kernel::new(arch, options)?, options })
+    }
+
+    /// Refuses a kernel that would not fit in memory, beside `other_bytes`.
+    pub fn require_memory(&self, other_bytes: f64, session: &Session) -> Result<()> {
+        let bytes = self.kernel.working_bytes(session.threads) as f64 + other_bytes;
+        session.host.require_memory(bytes, "this network's kernel", "use fewer ⟦threads⟧, or pool earlier")
     }
 
     /// Says so if the noise is too small to hide the rounding of a kernel in single precision, times `gain`.

@@ -22,8 +22,8 @@ pub struct Request {
     pub x: Data,
     /// Their targets: (P,), (P, channels) or (P, channels, *sites).
     pub y: Data,
-    /// The inputs to predict.
-    pub x_test: Data,
+    /// The inputs to predict. `gp` can do without, since its [`process`](super::Posterior::process) predicts later.
+    pub x_test: Option<Data>,
     /// Their class labels, for the test error, log loss and calibration.
     pub y_test: Option<Data>,
     /// Whether the targets are class labels. A likelihood for classes implies it.
@@ -89,7 +89,9 @@ pub struct SamplingOptions {
     pub time_limit: Option<f64>,
     /// Where to save draws of the test outputs, as `.npz` laid out (chain, draw, ...).
     pub out: Option<PathBuf>,
-    /// The most draws of each chain to save. `None` is 1,000.
+    /// Whether the result holds such draws, and one network from the posterior.
+    pub returns_draws: bool,
+    /// The most draws of each chain to keep. `None` is 1,000, or with no `out` as many of those as take 64 MB.
     pub keep_draws: Option<usize>,
     /// Where to save one network from the posterior, as safetensors in PyTorch's layout.
     pub save_network: Option<PathBuf>,
@@ -140,15 +142,20 @@ impl Request {
         x_test: impl Into<Data>,
         method: Method,
     ) -> Self {
+        Self { x_test: Some(x_test.into()), method, ..Self::fit(network, x, y) }
+    }
+
+    /// Only fits the Gaussian process.
+    pub fn fit(network: impl Into<Network>, x: impl Into<Data>, y: impl Into<Data>) -> Self {
         Self {
             network: network.into(),
             x: x.into(),
             y: y.into(),
-            x_test: x_test.into(),
+            x_test: None,
             y_test: None,
             labels: false,
             noise_var: None,
-            method,
+            method: Method::Gp,
             likelihood: Likelihood::default(),
             kernel_out: None,
             input: InputOptions::default(),

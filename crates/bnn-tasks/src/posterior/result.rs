@@ -1,11 +1,13 @@
 //! What a method found.
 
 use bnn_io::data::Label;
+use bnn_io::weights::Tensor;
 use faer::Mat;
 use gp_kernel::Precision;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::request::{Likelihood, Method, Request};
+use super::process::GaussianProcess;
+use super::request::{Likelihood, Method};
 use super::scores::TestScores;
 use crate::{NdArray, json};
 
@@ -52,13 +54,22 @@ pub struct Posterior {
     /// With test labels.
     #[serde(flatten)]
     pub test: Option<TestScores>,
+    /// The fitted Gaussian process, if its kernel fitted in memory. Neither it nor those below are serialised.
+    #[serde(skip)]
+    pub process: Option<GaussianProcess>,
+    /// If a sampler was to return them, equally weighted draws of the test outputs, laid out (chain, draw, ...).
+    #[serde(skip)]
+    pub samples: Option<NdArray>,
+    /// With those, one network from the posterior.
+    #[serde(skip)]
+    pub network: Option<Vec<Tensor>>,
 }
 
 impl Posterior {
-    pub(super) fn new(request: &Request, mean: NdArray, diagnostics: Diagnostics) -> Self {
+    pub(super) fn new(method: Method, likelihood: Likelihood, mean: NdArray, diagnostics: Diagnostics) -> Self {
         Self {
-            method: request.method,
-            likelihood: request.likelihood,
+            method,
+            likelihood,
             converged: None,
             mean,
             mean_std_error: None,
@@ -71,6 +82,9 @@ impl Posterior {
             classes: None,
             diagnostics,
             test: None,
+            process: None,
+            samples: None,
+            network: None,
         }
     }
 }
@@ -114,7 +128,7 @@ pub struct Cholesky {
 }
 
 /// Each training example, predicted from all the others.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct LeaveOneOut {
     /// The mean squared error.

@@ -1,6 +1,7 @@
 //! A Slurm job array that fills a tile store, and the job that merges it afterwards.
 
 mod amounts;
+mod copies;
 mod request;
 mod scripts;
 
@@ -13,6 +14,7 @@ use gp_kernel::{TileSource, Tiling};
 use serde::Serialize;
 
 pub use self::amounts::{MemorySize, TimeLimit};
+use self::copies::Copies;
 pub use self::request::{DEFAULT_JOB_NAME, DEFAULT_MAX_ARRAY_SIZE, Request};
 use self::scripts::{ARRAY, MERGE, SUBMIT, sbatch};
 use crate::files::{OutputFile, OutputFolder};
@@ -78,11 +80,13 @@ impl Request {
         let tiles = tiling.count();
         let tasks = tiles.min(self.tasks.min(self.max_array_size) as usize);
         let folder = path::absolute(self.scripts.clone().unwrap_or_else(|| self.store.join("slurm"))).or_fail()?;
-        let files = OutputFolder::check("scripts", &folder, &[ARRAY, MERGE, SUBMIT], &session.files)?;
-        let texts = scripts::compose(self, session.seed, tasks, &folder)?;
+        let copies = Copies::plan(&self.kernel, job, &folder)?;
+        let names = [vec![ARRAY, MERGE, SUBMIT], copies.names()].concat();
+        let files = OutputFolder::check("scripts", &folder, &names, &session.files)?;
+        let texts = scripts::compose(self, &copies.kernel, session.seed, tasks, &folder)?;
         // With the manifest written now, a task refuses input files that changed while it waited.
         Store::open(&self.store, job, &session.host)?;
-        if !texts.iter().all(|(name, text)| files.write(name, text)) {
+        if !copies.save(&files) || !texts.iter().all(|(name, text)| files.write(name, text)) {
             return Ok(Jobs { tasks, tiles, scripts: None });
         }
         session.warn(WarningKind::UnusedArgument, fewer_tasks(self, tiles, tasks));

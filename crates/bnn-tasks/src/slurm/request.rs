@@ -1,5 +1,6 @@
 //! What a cluster is asked for.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::amounts::{MemorySize, TimeLimit};
@@ -14,9 +15,9 @@ pub const DEFAULT_JOB_NAME: &str = "bnn-kernel";
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Request {
-    /// The `bnn` program that the jobs run.
-    pub program: PathBuf,
-    /// Which kernel. Its network and inputs must be files.
+    /// The words that start `bnn` on a node, such as the path of its file.
+    pub program: Vec<OsString>,
+    /// Which kernel. A network or inputs that are in memory are saved beside the scripts.
     pub kernel: Definition,
     /// The folder of the tiles, which every node must see.
     pub store: PathBuf,
@@ -46,9 +47,9 @@ pub struct Request {
 
 impl Request {
     /// Tasks of one core, which are written and not submitted.
-    pub fn new(program: impl Into<PathBuf>, kernel: Definition, store: impl Into<PathBuf>, tasks: u32) -> Self {
+    pub fn new(program: Vec<OsString>, kernel: Definition, store: impl Into<PathBuf>, tasks: u32) -> Self {
         Self {
-            program: program.into(),
+            program,
             kernel,
             store: store.into(),
             out: None,

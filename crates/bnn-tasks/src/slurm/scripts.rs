@@ -10,6 +10,7 @@ use bnn_io::wording::{Blame, fail, refuse};
 
 use super::amounts::{MemorySize, TimeLimit};
 use super::request::Request;
+use crate::kernel::Definition;
 use crate::quote;
 
 pub const ARRAY: &str = "array.sbatch";
@@ -18,11 +19,17 @@ pub const SUBMIT: &str = "submit.sh";
 /// Not `afterok`: the merge job computes whatever a killed task left undone.
 const DEPENDENCY: &str = "--dependency=afterany:";
 
-/// Each script's name and text.
-pub fn compose(request: &Request, seed: u64, tasks: usize, folder: &Path) -> Result<[(&'static str, String); 3]> {
+/// Each script's name and text. `kernel` is that of the request, with all its parts in files.
+pub fn compose(
+    request: &Request,
+    kernel: &Definition,
+    seed: u64,
+    tasks: usize,
+    folder: &Path,
+) -> Result<[(&'static str, String); 3]> {
     let path_flag = |flag: &str, path: &Path| [flag.as_ref(), path.as_os_str()].into_iter().collect::<OsString>();
-    let mut words = vec![request.program.clone().into(), "kernel".into()];
-    match request.kernel.settings().words() {
+    let mut words = [&request.program[..], &["kernel".into()]].concat();
+    match kernel.settings().words() {
         Ok(flags) => words.extend(flags),
         Err(argument) => refuse!("⟦{argument}⟧ is in memory, where a batch job cannot read it; save it to a file"),
     }

@@ -65,8 +65,7 @@ fn a_number_out_of_range_is_refused_by_the_name_of_its_argument() {
     assert_names(analysis.run(context).err(), "time_budget");
 
     let folder = tempfile::tempdir().unwrap();
-    assert_names(slurm::Request::new("bnn", definition(), folder.path(), 0).run(context).err(), "tasks");
-    assert_names(slurm::Request::new("bnn", definition(), folder.path(), 2).run(context).err(), "arch");
+    assert_names(slurm::Request::new(vec!["bnn".into()], definition(), folder.path(), 0).run(context).err(), "tasks");
 }
 
 #[test]

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use bnn_tasks::posterior::GpOptions;
+use bnn_tasks::spelling::{PRECISIONS, bytes};
 use gp_kernel::Precision;
 
-use crate::flags::{PRECISIONS, one_of, positive_count};
+use crate::flags::{one_of, positive_count};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Options of gp")]
@@ -45,14 +46,4 @@ impl GpArgs {
 
 fn tolerance(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|share| *share > 0.0 && *share < 1.0).ok_or("expected a number between 0 and 1")
-}
-
-/// Units are powers of 1024, as in Slurm. One is required, since a bare number means megabytes there.
-fn bytes(text: &str) -> Result<f64, &'static str> {
-    let upper = text.to_ascii_uppercase();
-    let short = upper.strip_suffix("IB").or(upper.strip_suffix('B')).unwrap_or(&upper);
-    let read = |(unit, power)| Some(short.strip_suffix(unit)?.trim().parse::<f64>().ok()? * 1024_f64.powi(power));
-    let size = ['K', 'M', 'G', 'T'].into_iter().zip(1..).find_map(read);
-    size.filter(|size| size.is_finite() && *size > 0.0)
-        .ok_or("expected a positive size with a unit, such as 500M or 8G")
 }

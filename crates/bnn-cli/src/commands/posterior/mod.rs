@@ -8,28 +8,13 @@ use std::path::PathBuf;
 use anyhow::Result;
 use bnn_tasks::Context;
 use bnn_tasks::posterior::{Likelihood, Method, Request};
+use bnn_tasks::spelling::{LIKELIHOODS, POSTERIOR_METHODS};
 
 use self::gp_flags::GpArgs;
 use crate::answer::Answer;
-use crate::flags::{ArchArgs, Choice, InputArgs, one_of, positive_count, positive_number, source};
+use crate::flags::{ArchArgs, InputArgs, one_of, positive_count, positive_number, source};
 
 const SAMPLING: &str = "Options of importance and smc";
-const METHODS: &[Choice<Method>] = &[
-    ("gp", Method::Gp, "The infinite-width network, conditioned exactly"),
-    ("importance", Method::Importance, "The finite network, by weighting draws from the prior: for a few examples"),
-    ("smc", Method::Smc, "The finite network, by tempering and gradient moves"),
-    (
-        "mean-field",
-        Method::MeanField,
-        "The very wide network whose output is scaled down, so that it learns its kernel",
-    ),
-];
-const LIKELIHOODS: &[Choice<Likelihood>] = &[
-    ("gaussian", Likelihood::Gaussian, "Gaussian noise"),
-    ("student-t", Likelihood::StudentT, "Heavy-tailed noise, for targets with outliers"),
-    ("bernoulli", Likelihood::Bernoulli, "Two classes, by the logistic function of one output"),
-    ("softmax", Likelihood::Softmax, "One class for each output"),
-];
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  \
@@ -57,7 +42,7 @@ pub struct Args {
     #[arg(long, value_name = "V", allow_hyphen_values = true)]
     noise_var: Option<f64>,
     /// How to find the posterior
-    #[arg(long, value_parser = one_of(METHODS))]
+    #[arg(long, value_parser = one_of(POSTERIOR_METHODS))]
     method: Method,
     /// How a target depends on the output; all but gaussian need importance or smc
     #[arg(long, value_parser = one_of(LIKELIHOODS), default_value = "gaussian")]

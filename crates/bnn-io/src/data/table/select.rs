@@ -1,12 +1,13 @@
 //! Taking some of a table's columns as an array.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::ops::Range;
 
 use super::{Table, is_missing, number};
+use crate::data::columns::matched;
 use crate::data::{Array, Origin};
 use crate::error::{Result, refuse};
-use crate::text::{advice, listed, quoted};
+use crate::text::{advice, quoted};
 
 /// What the columns are for.
 #[derive(Clone, Copy)]
@@ -36,7 +37,7 @@ impl Table {
                 let answers: HashSet<usize> = self.columns(answers, &[])?.into_iter().collect();
                 columns.retain(|column| !answers.contains(column));
             }
-            columns = self.matched(columns, like)?;
+            columns = matched(&self.name, &self.names, columns, like, &self.host)?;
             if let Some(&first) =
                 columns.first().filter(|&&first| key.is_none_or(|key| key.starts_with('-')) && self.counts_rows(first))
             {
@@ -150,46 +151,6 @@ impl Table {
             ),
             _ => refuse!("{name} has no column {}; {}", quoted(word), advice(word, &self.names)),
         }
-    }
-
-    /// `columns` in the order of the names `like`, so that a table with its columns moved is not misread.
-    fn matched(&self, columns: Vec<usize>, like: &[String]) -> Result<Vec<usize>> {
-        let name = &self.name;
-        if self.names.is_empty() && like.len() > 1 && like.len() == columns.len() {
-            self.host.note(format!("{name}: it has no header, so its columns are taken to be {}", listed(like)));
-        }
-        if like.is_empty() || self.names.is_empty() || columns.iter().map(|&j| &self.names[j]).eq(like) {
-            return Ok(columns);
-        }
-        // Case counts only if it tells two names apart.
-        let folds = like.iter().map(|name| name.to_lowercase()).collect::<HashSet<_>>().len() == like.len();
-        let key = |name: &String| if folds { name.to_lowercase() } else { name.clone() };
-        let places: HashMap<String, usize> = columns.iter().map(|&j| (key(&self.names[j]), j)).collect();
-        let found: Vec<usize> = like.iter().filter_map(|name| places.get(&key(name)).copied()).collect();
-        if found.is_empty() && columns.len() == like.len() {
-            self.host.note(format!(
-                "{name}: its columns are named unlike those of the first inputs, and are taken in order"
-            ));
-            return Ok(columns);
-        }
-        if let Some(lost) = like.iter().find(|name| !places.contains_key(&key(name))) {
-            refuse!(
-                "{name} has no column {}, which the first inputs have; {}",
-                quoted(lost),
-                advice(lost, &self.names)
-            );
-        }
-        let kept: HashSet<usize> = found.iter().copied().collect();
-        if places.len() < columns.len() || kept.len() < like.len() {
-            refuse!(
-                "{name}: its columns differ from those of the first inputs, and some share a name; make the names distinct"
-            );
-        }
-        let others: Vec<&String> = columns.iter().filter(|j| !kept.contains(j)).map(|&j| &self.names[j]).collect();
-        if !others.is_empty() {
-            self.host.note(format!("{name}: left out, as the first inputs have no such column: {}", listed(&others)));
-        }
-        Ok(found)
     }
 
     /// How a key names this column.

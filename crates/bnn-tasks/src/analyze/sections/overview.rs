@@ -1,6 +1,5 @@
 //! What was studied: the data, the split and the network.
 
-use bnn_io::data::Origin;
 use bnn_io::wording::listed;
 use maud::html;
 use serde::Serialize;
@@ -55,11 +54,7 @@ impl Overview {
             credit: study.data.credit,
             task: study.data.answers.task(),
             classes: if let Answers::Labels(labels) = &study.data.answers { Some(labels.count()) } else { None },
-            input_columns: if let Origin::Table { columns, .. } = &study.data.origin {
-                columns.clone()
-            } else {
-                Vec::new()
-            },
+            input_columns: study.data.origin.columns().to_vec(),
             answer_columns: study.data.answer_columns.clone(),
             scaling: study.data.scaling.clone(),
             examples: study.examples_given,
