@@ -11,6 +11,7 @@ mod reproduce;
 mod semver;
 mod slurm;
 mod table;
+mod test;
 
 use std::path::{Path, PathBuf};
 
@@ -22,6 +23,8 @@ use xshell::{Shell, cmd};
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about = "Chores of the bnn workspace")]
 enum Task {
+    /// Run the Rust tests, then those of the Python package
+    Test(test::Args),
     /// Put seeded random questions to the libraries, and hold each answer to an independent truth
     Audit(audit::Args),
     /// Measure the release binary against its peers; with no name, print the kernel table and list the others
@@ -38,6 +41,10 @@ enum Task {
     Slurm(slurm::Args),
     /// Redraw the pictures under docs/ from fresh runs; with no name, all of them
     Reproduce(reproduce::Args),
+    /// Test the Python package against PyTorch
+    Torch(python::torch::Args),
+    /// Build the Python package's wheel and source distribution, and install it as a newcomer would
+    Wheel(python::wheel::Args),
 }
 
 fn main() -> Result<()> {
@@ -45,6 +52,9 @@ fn main() -> Result<()> {
     let shell = Shell::new()?;
     shell.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("xtask lies inside the workspace")?);
     match task {
+        Task::Test(args) => test::run(&shell, args),
+        Task::Torch(args) => python::torch::run(&shell, args),
+        Task::Wheel(args) => python::wheel::run(&shell, &args),
         Task::Audit(args) => audit::run(&args),
         Task::Bench(args) => bench::run(&shell, args),
         Task::Docs(args) => docs::run(&shell, args),

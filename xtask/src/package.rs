@@ -15,7 +15,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub fn run(shell: &Shell) -> Result<()> {
     let (root, target, scratch) = (shell.current_dir(), crate::target_folder(shell)?, shell.create_temp_dir()?);
-    cmd!(shell, "cargo package --locked --workspace --exclude xtask --exclude benches").run()?;
+    cmd!(shell, "cargo package --locked --workspace --exclude xtask --exclude benches --exclude bnn-py").run()?;
 
     let _inside = shell.push_dir(scratch.path());
     // Shared, so that the dependencies are not built for each step.

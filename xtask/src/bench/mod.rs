@@ -8,6 +8,7 @@ mod kernel;
 mod machine;
 mod peer;
 mod posterior;
+mod python;
 mod rate;
 mod scaling;
 mod timing;
@@ -47,6 +48,8 @@ enum Benchmark {
     Posterior(posterior::Args),
     /// What smc reaches in a fixed time on 500 digits, with 32 channels and ten outputs
     PosteriorLarge(posterior::LargeArgs),
+    /// The time and the memory that a call from Python adds, and how soon Ctrl-C ends it
+    Python,
 }
 
 /// What every benchmark needs.
@@ -81,6 +84,7 @@ pub fn run(shell: &Shell, args: Args) -> Result<()> {
         Benchmark::Rate(args) => rate::run(&bench, &args),
         Benchmark::Certificates(args) => certificates::run(&bench, &args),
         Benchmark::Posterior(args) => posterior::run(&bench, &args),
+        Benchmark::Python => python::run(&bench),
         Benchmark::PosteriorLarge(args) => posterior::run_large(&bench, &args),
     }
 }

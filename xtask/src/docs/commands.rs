@@ -2,14 +2,15 @@
 //!
 //! | block | what happens |
 //! | --- | --- |
-//! | `sh`, `python` | it runs, and must succeed. Commands of Cargo's run in the repository |
+//! | `sh`, `python` | it runs, and must succeed. Commands that need the repository run there |
 //! | `sh slow` | the same with `--slow`. Otherwise its `cargo xtask` lines are only parsed |
+//! | `python torch` | nothing; `cargo xtask torch` runs it |
 //! | `toml` that starts with `# NAME.toml` | it is saved under that name |
 //! | `text`, `toml`, `rust` | nothing; `rust` blocks are the crates' doctests |
 
 use std::env;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -17,25 +18,30 @@ use clap::Parser;
 use xshell::{Shell, cmd};
 
 use super::page::{Block, Page};
+use crate::python;
 
 pub struct Runner<'a> {
     shell: &'a Shell,
-    /// With `bnn` and a Python that has NumPy in front.
+    /// With `bnn` and the development environment's Python in front.
     path: OsString,
+    /// The folder that holds the Python package.
+    package: PathBuf,
     /// Where `cargo install` puts things, so that the user's own binaries are left alone.
-    installs: std::path::PathBuf,
+    installs: PathBuf,
     slow: bool,
 }
 
 impl<'a> Runner<'a> {
     pub fn new(shell: &'a Shell, bnn: &Path, target: &Path, slow: bool) -> Result<Self> {
-        let (environment, installs) = (target.join("manual/python"), target.join("manual"));
-        crate::python::environment(shell, "python3", &environment, "xtask/manual-requirements.txt")?;
+        let installs = target.join("manual");
+        let python = python::development(shell, target)?;
+        let programs = python.parent().context("an interpreter lies in a folder")?.to_owned();
+        let package = python::build_for_tests(shell, target)?;
         let folder = shell.create_dir(installs.join("under-test"))?;
         shell.copy_file(bnn, folder.join("bnn"))?;
         let inherited = env::var_os("PATH").unwrap_or_default();
-        let path = env::join_paths([folder, environment.join("bin")].into_iter().chain(env::split_paths(&inherited)))?;
-        Ok(Self { shell, path, installs, slow })
+        let path = env::join_paths([folder, programs].into_iter().chain(env::split_paths(&inherited)))?;
+        Ok(Self { shell, path, package, installs, slow })
     }
 
     /// How many blocks ran, and how many were passed over as slow. `setup` runs first.
@@ -65,6 +71,7 @@ impl<'a> Runner<'a> {
     fn run_block(&self, Block { tags, code, .. }: &Block, scratch: &Path) -> Result<bool> {
         let command = match tags[0].as_str() {
             "sh" => cmd!(self.shell, "bash -e -o pipefail -c {code}"),
+            "python" if tags.iter().any(|tag| tag == "torch") => return Ok(false),
             "python" => cmd!(self.shell, "env python -c {code}"),
             "toml" => {
                 let name =
@@ -75,8 +82,11 @@ impl<'a> Runner<'a> {
             "text" | "rust" => return Ok(false),
             other => bail!("the block's language is {other:?}; use sh, python, toml, text or rust"),
         };
-        let _inside = (!code.starts_with("cargo ") && !code.starts_with(".ci/")).then(|| self.shell.push_dir(scratch));
-        let run = command.env("PATH", &self.path).env("CARGO_INSTALL_ROOT", &self.installs).ignore_status().output()?;
+        let is_for_clone =
+            ["cargo ", ".ci/", "pip install ./", "python crates/"].iter().any(|start| code.starts_with(start));
+        let _inside = (!is_for_clone).then(|| self.shell.push_dir(scratch));
+        let command = command.env("PATH", &self.path).env("PYTHONPATH", &self.package);
+        let run = command.env("CARGO_INSTALL_ROOT", &self.installs).ignore_status().output()?;
         ensure!(run.status.success(), "this block failed:\n{code}\n{}", String::from_utf8_lossy(&run.stderr));
         Ok(true)
     }

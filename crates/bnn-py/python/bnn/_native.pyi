@@ -1,0 +1,19 @@
+from collections.abc import Callable
+from typing import Any, final
+
+__all__ = ["VERSION", "CertificateHandle", "ProcessHandle", "main", "run"]
+
+VERSION: str
+
+@final
+class CertificateHandle:
+    def __new__(cls, stored: bytes) -> CertificateHandle: ...
+    def to_bytes(self) -> bytes: ...
+    def describe(self) -> dict[str, Any]: ...
+
+@final
+class ProcessHandle:
+    def __new__(cls, stored: bytes) -> ProcessHandle: ...
+
+def run(task: str, arguments: dict[str, Any], progress: Callable[[str, str, int, int], object]) -> dict[str, Any]: ...
+def main(words: list[str], launcher: list[str]) -> int: ...
