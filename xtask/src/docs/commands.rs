@@ -79,7 +79,7 @@ impl<'a> Runner<'a> {
                 name.map(|name| self.shell.write_file(scratch.join(name), code)).transpose()?;
                 return Ok(false);
             }
-            "text" | "rust" => return Ok(false),
+            "text" | "rust" | "rust,no_run" => return Ok(false),
             other => bail!("the block's language is {other:?}; use sh, python, toml, text or rust"),
         };
         let is_for_clone =
