@@ -19,6 +19,14 @@ import bnn
 ENDLESS = "bnn.simulate('dense', np.eye(8), draws=10**9, threads=1, progress={})"
 
 
+@pytest.fixture(autouse=True)
+def ctrl_c_is_heard():
+    """A shell starts a background job with the signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def simulation(seed):
     return bnn.simulate("dense", np.eye(8)[:3], draws=300, seed=seed)
 
