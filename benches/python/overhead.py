@@ -80,6 +80,8 @@ def small_call(name: str, arch: Any) -> None:
 
 
 def interruption(name: str, work: Callable[[], object], delay: float) -> None:
+    # A job in the background starts with the signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     timer = threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT))
     start = time.perf_counter()
     timer.start()
