@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use bnn_tasks::numbers::time_text;
 use cnn_arch::{Cancelled, Monitor};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
@@ -90,17 +91,6 @@ impl Monitor for Progress {
             let _ = writeln!(io::stderr(), "{}{line}", self.bar.prefix());
         }
         Ok(())
-    }
-}
-
-/// A length of time, in the unit that suits it.
-pub fn time_text(seconds: f64) -> String {
-    match seconds {
-        ..10.0 => format!("{seconds:.1} s"),
-        ..120.0 => format!("{seconds:.0} s"),
-        ..7200.0 => format!("{:.0} min", seconds / 60.0),
-        ..172_800.0 => format!("{:.1} h", seconds / 3600.0),
-        _ => format!("{:.1} days", seconds / 86_400.0),
     }
 }
 

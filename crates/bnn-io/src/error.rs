@@ -55,6 +55,8 @@ impl From<KernelError> for Error {
                 format!("{error} (⟦divide_by⟧ scales the inputs, and ⟦precision⟧ f64 has a wider range)")
             }
             KernelError::OutOfRange(_) => format!("{error} (⟦divide_by⟧ scales the inputs)"),
+            KernelError::Network(_) => format!("⟦arch⟧: {error}"),
+            KernelError::Options(_) => error.to_string(),
             KernelError::TooFewDraws(_) => format!("⟦draws⟧: {error}"),
             KernelError::SimdUnavailable(_) => format!("⟦simd⟧: {error}"),
             KernelError::Cancelled(_) => return Self::Cancelled,

@@ -21,6 +21,11 @@ pub trait Frontend: Send + Sync {
     /// Hears of each choice that was made in reading a file, at once, since it may explain an error that follows.
     fn note(&self, _note: &str) {}
 
+    /// Hears that a long job is starting. Unlike a note, this is of no use afterwards, so it should be shown at once.
+    fn forewarn(&self, text: &str) {
+        self.note(text);
+    }
+
     /// A monitor for one long step. It is dropped when the step ends.
     fn step(&self, _name: &str) -> Box<dyn Monitor + '_> {
         Box::new(Silent)
@@ -86,6 +91,11 @@ impl Host {
             self.0.frontend.note(&note);
             notes.push(note);
         }
+    }
+
+    /// Tells the user that a long job is starting.
+    pub fn forewarn(&self, marked: impl Into<String>) {
+        self.0.frontend.forewarn(&self.spell(marked));
     }
 
     /// Every note so far.

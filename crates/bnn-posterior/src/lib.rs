@@ -3,7 +3,9 @@
 #[cfg(test)]
 mod calibration_tests;
 mod collapsed;
+mod ensemble;
 mod error;
+mod feature_space;
 mod gp;
 mod heavy_tails;
 mod importance;
@@ -23,7 +25,9 @@ mod vanishing;
 pub use faer::{Mat, MatRef};
 pub use {cnn_arch, gp_kernel, ldp_rate};
 
+pub use ensemble::{BothKernels, GradientFlow, TrainedEnsemble};
 pub use error::PosteriorError;
+pub use feature_space::{FeatureGp, FeatureSums};
 pub use gp::{GpPosterior, LeaveOneOut, Prediction};
 pub use importance::importance;
 pub use iterative::{Convergence, IterativeGp, IterativeOptions, MeanPrediction};

@@ -62,7 +62,8 @@ pub fn mean_field(
     vanishing::refuse_underflow(arch, [inputs, test_inputs])?;
     let data = Data { arch, inputs, targets, noise: Gaussian::new(noise_var)?, options, monitor };
 
-    let most_sites = arch.stages().iter().map(|stage| stage.output().sites()).max().unwrap_or(1);
+    let stages = arch.chain().map_err(|error| PosteriorError::Setting(error.to_string()))?;
+    let most_sites = stages.iter().map(|stage| stage.output().sites()).max().unwrap_or(1);
     let mut chunk = (CARRIED_ROWS / most_sites).max(inputs.count());
     let blank = Mat::zeros(sites * tests, channels);
     let mut whole = MeanField { mean: blank.clone(), mean_std_error: blank, kernel: Mat::new(), warnings: Vec::new() };

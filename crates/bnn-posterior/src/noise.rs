@@ -30,7 +30,7 @@ pub struct NoiseFit {
     /// Set if the evidence has no peak inside the range that was searched.
     pub edge: Option<NoiseEdge>,
     /// Whether the kernel's own error, and not a noise of nearly 0, sets the lower end of that range.
-    is_floored: bool,
+    pub(crate) is_floored: bool,
 }
 
 /// An end of the range of noise variances.

@@ -8,7 +8,7 @@ use bnn_numerics::linalg::Cholesky;
 use faer::{ColRef, MatRef};
 
 /// η for a kernel in double precision and its factorisation together.
-const DOUBLE_PRECISION: f64 = 4.0 * f64::EPSILON;
+pub(crate) const DOUBLE_PRECISION: f64 = 4.0 * f64::EPSILON;
 /// An error matters above this share of a mean's posterior deviation, of a variance, or of a nat.
 const TOLERANCE: f64 = 0.1;
 /// It must also show in the first six digits of the targets, or of the log evidence.
@@ -31,7 +31,25 @@ pub struct Rounding {
     pub log_evidence: f64,
 }
 
+/// ‖d∘`column`‖.
+pub(crate) fn weighted_norm(column: ColRef<'_, f64>, deviations: &[f64]) -> f64 {
+    column.iter().zip(deviations).map(|(value, deviation)| (value * deviation).powi(2)).sum::<f64>().sqrt()
+}
+
+fn above(error: f64, limit: f64) -> f64 {
+    if error > limit { error } else { 0.0 }
+}
+
 impl Rounding {
+    /// Those of the two errors that matter, for a prediction with this `variance`.
+    pub(crate) fn of_prediction(mean_error: f64, variance_error: f64, variance: f64, largest_target: f64) -> Self {
+        Self {
+            mean: above(mean_error, (VISIBLE * largest_target).max(TOLERANCE * variance.sqrt())),
+            variance: above(variance_error, TOLERANCE * variance),
+            log_evidence: 0.0,
+        }
+    }
+
     /// The larger of each error, for predictions made in batches.
     #[must_use]
     pub fn max(self, other: Self) -> Self {
@@ -69,25 +87,15 @@ pub(crate) struct Solve<'a> {
 }
 
 impl Solve<'_> {
-    fn weighted_norm(&self, column: ColRef<'_, f64>) -> f64 {
-        column.iter().zip(self.deviations).map(|(value, deviation)| (value * deviation).powi(2)).sum::<f64>().sqrt()
-    }
-
     /// `diagonal` and `variances` are those of the prior and of the posterior at the test indices.
     pub fn rounding(&self, cross: MatRef<'_, f64>, diagonal: &[f64], variances: &[f64], kernel_error: f64) -> Rounding {
         let share = DOUBLE_PRECISION + kernel_error;
         let weights = self.factor.solve(self.targets);
-        let weight_norm = weights.col_iter().map(|column| self.weighted_norm(column)).fold(0.0, f64::max);
-        let least_visible = VISIBLE * self.targets.norm_max();
-        let above = |error: f64, limit: f64| if error > limit { error } else { 0.0 };
+        let weight_norm = weights.col_iter().map(|column| weighted_norm(column, self.deviations)).fold(0.0, f64::max);
+        let largest_target = self.targets.norm_max();
         let errors_at = |test: usize, influence: f64| {
             let reach = influence + diagonal[test].sqrt();
-            let variance = variances[test];
-            Rounding {
-                mean: above(share * weight_norm * reach, least_visible.max(TOLERANCE * variance.sqrt())),
-                variance: above(share * reach * reach, TOLERANCE * variance),
-                log_evidence: 0.0,
-            }
+            Rounding::of_prediction(share * weight_norm * reach, share * reach * reach, variances[test], largest_target)
         };
 
         // ‖β‖² is at most k₀/V, which clears most test indices without a solve.
@@ -102,7 +110,7 @@ impl Solve<'_> {
         let evidence_limit = TOLERANCE.max(VISIBLE * self.log_evidence.abs());
         let log_evidence = above(0.5 * share * weight_norm * weight_norm, evidence_limit);
         let each = doubtful.iter().zip(influences.col_iter());
-        each.map(|(&test, influence)| errors_at(test, self.weighted_norm(influence)))
+        each.map(|(&test, influence)| errors_at(test, weighted_norm(influence, self.deviations)))
             .fold(Rounding { log_evidence, ..Rounding::default() }, Rounding::max)
     }
 }

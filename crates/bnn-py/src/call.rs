@@ -54,7 +54,7 @@ impl<'py> Call<'py> {
                     return Err(PyRuntimeError::new_err("a fault in bnn stopped this call; stderr says where"));
                 }
             }
-            if let Err(interruption) = self.py().check_signals().and_then(|()| self.show(notebook.progress())) {
+            if let Err(interruption) = self.py().check_signals().and_then(|()| self.show(&notebook)) {
                 self.cancel(&notebook, &mut receiver);
                 return Err(interruption);
             }
@@ -65,7 +65,11 @@ impl<'py> Call<'py> {
         self.py().detach(move || receiver.recv_timeout(POLL))
     }
 
-    fn show(&self, Progress { step, task, done, total }: Progress) -> PyResult<()> {
+    fn show(&self, notebook: &Notebook) -> PyResult<()> {
+        if let Some(text) = notebook.take_forewarning() {
+            self.progress.call_method1("forewarn", (text,))?;
+        }
+        let Progress { step, task, done, total } = notebook.progress();
         self.progress.call1((step, task, done, total)).map(drop)
     }
 

@@ -23,6 +23,8 @@ pub struct Notebook {
     holds: AtomicUsize,
     progress: Mutex<Progress>,
     notes: Mutex<Vec<String>>,
+    /// Word of a long job that is still to be shown.
+    forewarning: Mutex<Option<String>>,
 }
 
 impl Notebook {
@@ -36,6 +38,10 @@ impl Notebook {
 
     pub fn progress(&self) -> Progress {
         self.progress.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn take_forewarning(&self) -> Option<String> {
+        self.forewarning.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 
     pub fn notes(&self) -> Vec<String> {
@@ -58,6 +64,10 @@ impl Frontend for Notebook {
 
     fn note(&self, note: &str) {
         self.notes.lock().unwrap_or_else(PoisonError::into_inner).push(note.into());
+    }
+
+    fn forewarn(&self, text: &str) {
+        *self.forewarning.lock().unwrap_or_else(PoisonError::into_inner) = Some(text.into());
     }
 
     fn step(&self, name: &str) -> Box<dyn Monitor + '_> {

@@ -89,3 +89,18 @@ def test_draws_convert_for_arviz(net, x):
     chain_means = found.samples.mean(axis=1)
     std_error = np.hypot(chain_means.std(axis=0, ddof=1) / np.sqrt(len(chain_means)), found.mean_std_error)
     assert np.all(np.abs(chain_means.mean(axis=0) - found.mean) < 5 * std_error)
+
+
+def test_a_residual_network_is_built_changed_and_given_both_kernels():
+    block = bnn.layers.Residual(["relu", bnn.layers.Dense(4, weight_var=2)])
+    net = bnn.Architecture([bnn.layers.Dense(4), block, bnn.layers.Dense(1)], input_shape=(1,))
+    assert bnn.Architecture(list(net.layers), net.input_shape) == net
+    assert net.with_width(9).layers[1].branch[1].channels == 9
+    assert net.with_variances(bias_var=0.5).layers[1].branch[1].bias_var == 0.5
+    # K is 1, 1 + 1 and 2 through the stages. Θ is 1, 1 + 2 and 2 + 3.
+    assert bnn.kernel(net, [[1.0]]).matrix.item() == pytest.approx(2)
+    assert bnn.kernel(net, [[1.0]], kind="ntk").matrix.item() == pytest.approx(5)
+    sampled = bnn.kernel(net, [[1.0]], kind="ntk", features=4096)
+    assert abs(sampled.matrix.item() - 5) < 4 * sampled.std_error
+    trained = bnn.posterior(net, [[1.0]], [3.0], [[1.0]], method="ntk", train_time=0.2)
+    assert trained.mean.item() == pytest.approx(3 * (1 - np.exp(-1)))

@@ -32,6 +32,7 @@ ACTIVATIONS = [
     "sigmoid",
     "softplus",
     "silu",
+    "elu",
 ]
 
 
@@ -99,7 +100,56 @@ class WithOptions(nn.Linear):
         return x if return_features else super().forward(x.float().to(self.weight.dtype))
 
 
+class BasicBlock(nn.Module):
+    """Two convolutions with batch normalisation, a sum in place, and ReLU after it."""
+
+    def __init__(self, before, after, stride=1):
+        super().__init__()
+        self.conv1, self.bn1 = nn.Conv2d(before, after, 3, stride, 1, bias=False), nn.BatchNorm2d(after)
+        self.conv2, self.bn2 = nn.Conv2d(after, after, 3, 1, 1, bias=False), nn.BatchNorm2d(after)
+        self.relu = nn.ReLU(inplace=True)
+        self.downsample = nn.Identity()
+        if (before, 1) != (after, stride):
+            self.downsample = nn.Sequential(nn.Conv2d(before, after, 1, stride, bias=False), nn.BatchNorm2d(after))
+
+    def forward(self, x):
+        out = self.bn2(self.conv2(self.relu(self.bn1(self.conv1(x)))))
+        out += self.downsample(x)
+        return self.relu(out)
+
+
+def scaled_norm():
+    norm = nn.GroupNorm(1, 3)
+    nn.init.normal_(norm.weight)
+    nn.init.normal_(norm.bias)
+    return norm
+
+
 MODULES = {
+    "resnet": (
+        (2, 8, 8),
+        lambda: chain(
+            nn.Conv2d(2, 3, 3, padding=1, bias=False),
+            nn.BatchNorm2d(3),
+            nn.ReLU(inplace=True),
+            nn.MaxPool2d(3, 2, 1),
+            BasicBlock(3, 3),
+            BasicBlock(3, 4, stride=2),
+            nn.AdaptiveAvgPool2d(1),
+            head(4),
+        ),
+    ),
+    "a block first": ((2, 4, 4), lambda: chain(BasicBlock(2, 2), head(32))),
+    "nested sums": (
+        (3,),
+        lambda: Lambda(
+            lambda m, x: m.c(x + (F.elu(m.a(x)) + m.b(x))), a=nn.Linear(3, 3), b=nn.Linear(3, 3), c=nn.Linear(3, 1)
+        ),
+    ),
+    "layer norm": (
+        (1, 4, 4),
+        lambda: chain(nn.Conv2d(1, 3, 3), nn.LayerNorm([3, 2, 2]), nn.ELU(), scaled_norm(), head(12)),
+    ),
     "options and casts": ((3,), lambda: WithOptions(3, 2)),
     "pruned": ((3,), lambda: nn.DataParallel(chain(prune.l1_unstructured(nn.Linear(3, 4), "weight", 0.5)))),
     "lenet": (
@@ -182,6 +232,12 @@ def test_a_module_and_its_conversion_are_one_function(name):
     assert_same_function(bnn.to_torch(arch, weights, dtype=torch.float64), arch, weights, arch.input_shape)
 
 
+def crossing(module, x):
+    first = module.a(x)
+    second = module.b(first + x)
+    return module.c(second + first)
+
+
 def hooked():
     module = nn.Conv2d(2, 2, 1)
     module.register_forward_hook(lambda module, inputs, output: output.clamp(max=5))
@@ -191,11 +247,16 @@ def hooked():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: Lambda(lambda m, x: x + m.a(x), a=nn.Conv2d(2, 2, 1)), "add.*second branch"),
+        (lambda: Lambda(lambda m, x: x * m.a(x), a=nn.Conv2d(2, 2, 1)), "mul.*second branch"),
+        (lambda: Lambda(lambda m, x: x + m.a(x), a=nn.Conv2d(2, 2, 1)), "add.*must end"),
+        (lambda: Lambda(lambda m, x: m.b(x + m.a(x)), a=nn.Conv2d(2, 1, 1), b=head(32)), "add.*one shape"),
+        (lambda: Lambda(crossing, a=nn.Conv2d(2, 2, 1), b=nn.Conv2d(2, 2, 1), c=head(32)), "crosses"),
+        (lambda: Lambda(lambda m, x: m.b(x + m.n(x)), n=nn.BatchNorm2d(2), b=head(32)), "cannot be folded"),
+        (lambda: chain(nn.ELU(0.5), head(32)), "alpha"),
         (lambda: Lambda(lambda m, x: m.a(x * x), a=nn.Conv2d(2, 2, 1)), "mul.*twice"),
         (lambda: chain(head(32), nn.LogSoftmax(1)), "LogSoftmax.*logits"),
         (lambda: chain(head(32), nn.Sigmoid()), "Sigmoid.*must end"),
-        (lambda: chain(nn.GroupNorm(1, 2), head(32)), "GroupNorm"),
+        (lambda: chain(nn.GroupNorm(2, 2), head(32)), "GroupNorm"),
         (lambda: chain(nn.ConvTranspose2d(2, 2, 1)), "ConvTranspose2d"),
         (lambda: chain(nn.Conv2d(2, 2, 1, groups=2)), "groups=2"),
         (lambda: chain(nn.Conv2d(2, 2, 3, padding=1, padding_mode="reflect")), "reflect"),
@@ -272,7 +333,13 @@ def random_architecture(rng):
     def activation():
         return rng.choice(ACTIVATIONS)
 
-    middle = [rng.choice([conv, pool, activation, activation])() for _ in range(rng.randint(1, 4))]
+    def residual():
+        return layers.Residual([activation(), layers.Conv(2, sizes(3)), norm()], rng.choice([None, [activation()]]))
+
+    def norm():
+        return layers.LayerNorm(rng.choice(["all", "channels"]), eps=0.1)
+
+    middle = [rng.choice([conv, pool, activation, activation, residual, norm])() for _ in range(rng.randint(1, 4))]
     end = rng.choice([[conv()], ["flatten", layers.Dense(2)], ["global_avg_pool", layers.Dense(1, name="training")]])
     return bnn.Architecture([conv(), *middle, *end], (2, *sizes(7)))
 

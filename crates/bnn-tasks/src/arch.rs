@@ -104,7 +104,7 @@ impl NetworkSummary {
         let stages = arch.stages().iter().enumerate().map(|(index, stage)| StageSummary {
             stage: index + 1,
             name: stage.name().map(String::from),
-            layers: arch.layers()[stage.layers()].iter().map(|layer| layer.kind().to_owned()).collect(),
+            layers: arch.flat_layers()[stage.layers()].iter().map(|layer| layer.kind().to_owned()).collect(),
             channels: stage.channels(),
             shape: stage.output().spatial.clone(),
             parameters: stage.parameters().len(),

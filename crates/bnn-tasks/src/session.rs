@@ -7,12 +7,16 @@ use bnn_io::wording::fail;
 use bnn_io::{FileWarning, Host, Result};
 
 use crate::files::{Files, NamedPaths};
+use crate::numbers::time_text;
 use crate::{Context, Outcome, Warning, WarningKind, checks};
 
 /// The work itself runs on a thread of the pool, so each gets the stack that a main thread has.
 const STACK_BYTES: usize = 8 << 20;
 /// Far above any one machine's cores; a mistyped count would otherwise exhaust the system's threads.
 const MOST_THREADS: usize = 4096;
+
+/// A job is worth a word at its start if it takes more seconds than this.
+const LONG_JOB: f64 = 60.0;
 
 /// What the work knows of the run that it is part of.
 pub struct Session {
@@ -72,6 +76,16 @@ impl Session {
                 session.host.check()?;
                 Err(error)
             }
+        }
+    }
+
+    /// Says so at once if a `job` will be long. `work` is in nanoseconds on one core.
+    pub fn forewarn(&self, job: &str, work: f64) {
+        let seconds = 1e-9 * work / self.threads as f64;
+        if seconds > LONG_JOB {
+            let (time, threads) = (time_text(seconds), self.threads);
+            self.host
+                .forewarn(format!("{job} will take roughly {time} with ⟦threads⟧ {threads}, by a count of its work"));
         }
     }
 

@@ -13,6 +13,9 @@ use crate::{Context, InputOptions, NdArray, Network, Outcome, json};
 
 /// The mean, the variance and their errors.
 const MATRICES: f64 = 4.0;
+/// The nanoseconds of one arithmetic operation, and the operations that a weight costs to draw.
+const OPERATION_PACE: f64 = 0.05;
+const DRAWING_WORK: f64 = 50.0;
 
 /// Asks for the moments of the last kernel over finite networks.
 #[derive(Clone, Debug)]
@@ -109,6 +112,11 @@ impl Request {
             &format!("simulating {draws} networks on the {} inputs of {}", inputs.count(), self.x),
             "use fewer inputs, ⟦draws⟧ or ⟦threads⟧, or a smaller ⟦width⟧",
         )?;
+        let draw_work = match self.space {
+            Space::Weight => arch.forward_work() * inputs.count() as f64 + DRAWING_WORK * arch.parameter_count() as f64,
+            _ => arch.kernel_draw_work(inputs.count()),
+        };
+        session.forewarn("this simulation", OPERATION_PACE * draws as f64 * draw_work);
         let found = simulate(&arch, &inputs, options, &host.step("finite networks"))?;
 
         let kernels_shape = [draws, size, size];

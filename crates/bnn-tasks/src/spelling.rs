@@ -1,7 +1,7 @@
 //! How the values of arguments are written as text, for every front end alike.
 
 use bnn_io::data::{Decimal, Format, Header, Separator};
-use gp_kernel::{Precision, SimdLevel, Space};
+use gp_kernel::{KernelKind, Precision, SimdLevel, Space};
 use pac_bayes::Optimiser;
 
 use crate::analyze::Task;
@@ -13,6 +13,12 @@ pub type Choice<T> = (&'static str, T, &'static str);
 /// What the answers of an analysis are.
 pub const TASKS: &[Choice<Task>] =
     &[("classification", Task::Classification, "Class labels"), ("regression", Task::Regression, "Real targets")];
+
+/// The two kernels of an infinitely wide network.
+pub const KINDS: &[Choice<KernelKind>] = &[
+    ("nngp", KernelKind::Nngp, "The covariance of the outputs under the prior"),
+    ("ntk", KernelKind::Ntk, "The neural tangent kernel, which governs gradient descent"),
+];
 
 /// The types that a kernel is computed in.
 pub const PRECISIONS: &[Choice<Precision>] = &[("f64", Precision::F64, ""), ("f32", Precision::F32, "")];
@@ -45,6 +51,7 @@ pub const POSTERIOR_METHODS: &[Choice<posterior::Method>] = &[
         posterior::Method::MeanField,
         "The very wide network whose output is scaled down, so that it learns its kernel",
     ),
+    ("ntk", posterior::Method::Ntk, "An ensemble of infinite-width networks, trained by gradient flow"),
 ];
 
 /// How a target can depend on the output.

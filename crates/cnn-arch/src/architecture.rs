@@ -1,118 +1,26 @@
 //! A checked network: its layers grouped into stages, with every shape known.
 
 use std::collections::HashSet;
-use std::ops::Range;
 use std::sync::Arc;
 
-use crate::activation::Chain;
-use crate::patches::saturating_product;
-use crate::{ArchError, Block, Layer, Op, Patches, Real, Weights};
+use crate::builder::{Builder, MOST_CHANNELS};
+use crate::layer::{flatten, place_of};
+use crate::{ArchError, Block, Layer, Part, Real, Shape, Stage, Tape};
 
 const MOST_LAYERS: usize = 4096;
-/// The most (site, tap) pairs in all the layers together: 1 GB of tables.
-const MOST_TOTAL_READS: usize = 1 << 28;
 const MOST_AXES: usize = 8;
 const MOST_SITES: usize = 1 << 24;
-/// With 2²⁷ taps at most, one stage's fan-in cannot overflow.
-const MOST_CHANNELS: usize = 1 << 30;
-
-/// The channels and the spatial shape of a feature map.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Shape {
-    /// The number of channels.
-    pub channels: usize,
-    /// The length of each spatial axis. Empty if there are none.
-    pub spatial: Vec<usize>,
-}
-
-impl Shape {
-    /// A map with these channels and axes.
-    pub fn new(channels: usize, spatial: &[usize]) -> Self {
-        Self { channels, spatial: spatial.to_vec() }
-    }
-
-    /// The number of sites: 1 if there are no spatial axes.
-    pub fn sites(&self) -> usize {
-        saturating_product(self.spatial.iter().copied())
-    }
-
-    /// Channels times sites.
-    pub fn values(&self) -> usize {
-        self.channels.saturating_mul(self.sites())
-    }
-}
-
-impl std::fmt::Display for Shape {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}", self.channels)?;
-        self.spatial.iter().try_for_each(|length| write!(f, " x {length}"))
-    }
-}
-
-/// A `conv` or `dense` layer, together with the layers that lead up to it.
-#[derive(Clone, Debug)]
-pub struct Stage {
-    block: Block,
-    input_channels: usize,
-    output: Shape,
-    layers: Range<usize>,
-    first_parameter: usize,
-    name: Option<String>,
-}
-
-impl Stage {
-    /// What turns one input channel into this stage's features.
-    pub fn block(&self) -> &Block {
-        &self.block
-    }
-
-    /// The channels that the stage reads.
-    pub fn input_channels(&self) -> usize {
-        self.input_channels
-    }
-
-    /// The channels that the stage writes.
-    pub fn channels(&self) -> usize {
-        self.output.channels
-    }
-
-    /// The shape of the stage's output.
-    pub fn output(&self) -> &Shape {
-        &self.output
-    }
-
-    /// The stage's places in [`Architecture::layers`]. The last is its `conv` or `dense`.
-    pub fn layers(&self) -> Range<usize> {
-        self.layers.clone()
-    }
-
-    /// The `name` of its `conv` or `dense`, if it has one. Its tensors are `NAME.weight` and `NAME.bias`.
-    pub fn name(&self) -> Option<&str> {
-        self.name.as_deref()
-    }
-
-    /// The parameters of one output channel: a weight for each input channel and tap, then the bias if there is one.
-    pub fn fan_in(&self) -> usize {
-        self.block.feature_count(self.input_channels)
-    }
-
-    /// The stage's place in a vector of all the parameters, where its channels lie one after another.
-    pub fn parameters(&self) -> Range<usize> {
-        self.first_parameter..self.first_parameter + self.channels() * self.fan_in()
-    }
-
-    /// The factor from a standard normal parameter to the weight that multiplies an input.
-    pub fn weight_scale(&self) -> f64 {
-        self.block.weight_scale(self.input_channels)
-    }
-}
 
 /// A network's layers and priors, checked. Cloning is cheap.
 #[derive(Clone, Debug)]
 pub struct Architecture {
     input: Shape,
     layers: Arc<[Layer]>,
+    flat_layers: Arc<[Layer]>,
     stages: Arc<[Stage]>,
+    parts: Arc<[Part]>,
+    /// The part that is the [entry](Architecture::entry).
+    entry: usize,
 }
 
 impl Architecture {
@@ -130,19 +38,30 @@ impl Architecture {
                  at most {MOST_AXES} axes"
             )));
         }
-        if !(1..=MOST_LAYERS).contains(&layers.len()) {
-            let count = layers.len();
+        let flat_layers = flatten(&layers)?;
+        if !(1..=MOST_LAYERS).contains(&flat_layers.len()) {
+            let count = flat_layers.len();
             return Err(ArchError::Header(format!("`layers` has {count} entries; give 1 to {MOST_LAYERS}")));
         }
         let mut builder = Builder::new(&input);
         for (index, layer) in layers.iter().enumerate() {
-            let mut pushed = builder.push(layer, index, index.checked_sub(1).map(|before| &layers[before]));
+            let mut pushed = builder.push(layer, layers[..index].last());
             if index + 1 == layers.len() && layer.weights().is_none() {
                 pushed = Err("the list must end with a `conv` or a `dense`; add one".into());
             }
             pushed.map_err(|problem| ArchError::Layer { position: index + 1, kind: layer.kind().into(), problem })?;
         }
-        Ok(Self { input, layers: layers.into(), stages: builder.stages.into() })
+        let (stages, parts) = builder.finish();
+        let first_random = parts.iter().position(|part| matches!(part, Part::Stage(_) | Part::Fork)).unwrap_or(0);
+        let entry = first_random - usize::from(matches!(parts[first_random], Part::Fork));
+        Ok(Self {
+            input,
+            layers: layers.into(),
+            flat_layers: flat_layers.into(),
+            stages: stages.into(),
+            parts: parts.into(),
+            entry,
+        })
     }
 
     /// The same network with a [name](Stage::name), or none, for each stage.
@@ -170,8 +89,7 @@ impl Architecture {
                     continue;
                 }
             };
-            let position = stage.layers.end;
-            return Err(ArchError::Layer { position, kind: self.layers[position - 1].kind().into(), problem: fault });
+            return Err(self.fault(stage.layers.end - 1, fault));
         }
         Ok(Self { stages: stages.into(), ..self.clone() })
     }
@@ -191,7 +109,69 @@ impl Architecture {
         &self.layers
     }
 
-    /// Stages 1 to L + 1. Never empty.
+    /// The layers with those inside each `residual` after it: first its branch, then its shortcut.
+    pub fn flat_layers(&self) -> &[Layer] {
+        &self.flat_layers
+    }
+
+    /// An error that names the place of one of the [flat layers](Self::flat_layers).
+    #[doc(hidden)]
+    pub fn fault(&self, flat_index: usize, problem: String) -> ArchError {
+        let (position, within) = place_of(&self.layers, flat_index);
+        ArchError::Layer { position, kind: self.layers[position - 1].kind().into(), problem: within + &problem }
+    }
+
+    /// The stages, checked to be a chain: each reads the one before it alone, a channel at a time. The kernels of a
+    /// finite network are then a Markov chain, on which rates and mean field rest.
+    ///
+    /// # Errors
+    /// Names the first `residual` or `layer_norm`.
+    pub fn chain(&self) -> Result<&[Stage], ArchError> {
+        let breaks_chain = |layer: &Layer| matches!(layer, Layer::Residual { .. } | Layer::LayerNorm(_));
+        let Some(index) = self.flat_layers.iter().position(breaks_chain) else { return Ok(&self.stages) };
+        let problem = "rates, tails, widths and mean field need each kernel to be a mean over independent channels of \
+                       the one before, and here it is not; `kernel`, `simulate`, `certify` and the other methods of \
+                       `posterior` take this network";
+        Err(self.fault(index, problem.into()))
+    }
+
+    /// The part that reads the inputs, once [`Self::prepare_inputs`] has run, and its block. It is stage 1, unless a
+    /// `residual` comes first.
+    #[doc(hidden)]
+    pub fn entry(&self) -> (&Part, &Block) {
+        let part = &self.parts[self.entry];
+        (part, part.block(&self.stages).expect("the entry has a block"))
+    }
+
+    /// The parts that follow the entry. The last stage is one of them, unless it is the entry.
+    #[doc(hidden)]
+    pub fn later_parts(&self) -> &[Part] {
+        &self.parts[self.entry + 1..]
+    }
+
+    /// The blocks of the later parts, which act on random maps.
+    #[doc(hidden)]
+    pub fn later_blocks(&self) -> impl Iterator<Item = &Block> {
+        self.later_parts().iter().filter_map(|part| part.block(&self.stages))
+    }
+
+    /// Takes the channels of so many `inputs`, in the tape's input, to the maps that the entry's mask reads.
+    #[doc(hidden)]
+    pub fn prepare_inputs<'t, T: Real>(&self, tape: &'t mut Tape<T>, inputs: usize) -> &'t [T] {
+        for part in &self.parts[..self.entry] {
+            match part {
+                Part::Ops(block) => {
+                    let activated = block.activate(tape, inputs).to_vec();
+                    tape.input_mut(activated.len()).copy_from_slice(&activated);
+                }
+                Part::Norm(norm) => drop(norm.apply(tape.input_mut(tape.input().len()), inputs)),
+                Part::Stage(_) | Part::Fork | Part::Shortcut | Part::Sum => unreachable!("these follow the entry"),
+            }
+        }
+        self.entry().1.activate(tape, inputs)
+    }
+
+    /// Stages 1 to L + 1, in the order of the [flat layers](Self::flat_layers). Never empty.
     pub fn stages(&self) -> &[Stage] {
         &self.stages
     }
@@ -244,20 +224,32 @@ impl Architecture {
         self.with_channels(|stage, channels| if stage + 1 == self.stages.len() { outputs } else { channels })
     }
 
-    fn with_channels(&self, count: impl Fn(usize, usize) -> usize) -> Result<Self, ArchError> {
+    /// The same network with `count(stage, channels)` channels in each stage.
+    #[doc(hidden)]
+    pub fn with_channels(&self, count: impl Fn(usize, usize) -> usize) -> Result<Self, ArchError> {
         let mut layers = self.layers.to_vec();
-        for (stage, weights) in layers.iter_mut().filter_map(Layer::weights_mut).enumerate() {
+        for (stage, weights) in layers.iter_mut().flat_map(Layer::all_weights_mut).enumerate() {
             weights.channels = count(stage, weights.channels);
         }
         let names: Vec<_> = self.stages.iter().map(Stage::name).collect();
         Self::new(self.input.clone(), layers)?.with_names(&names)
     }
 
-    /// The network cut off after its first `stages` stages, or `None` if it has not that many.
+    /// The network cut off after its first `stages` stages. `None` if it has not that many, or if the last of them is
+    /// inside a `residual`.
     pub fn truncated(&self, stages: usize) -> Option<Self> {
-        let last = self.stages.get(stages.checked_sub(1)?)?;
-        let layers = self.layers[..last.layers.end].into();
-        Some(Self { input: self.input.clone(), layers, stages: self.stages[..stages].into() })
+        let last = stages.checked_sub(1)?;
+        let flat_count = self.stages.get(last)?.layers.end;
+        let (position, within) = place_of(&self.layers, flat_count - 1);
+        let last_part = self.parts.iter().position(|part| matches!(part, Part::Stage(stage) if *stage == last))?;
+        within.is_empty().then(|| Self {
+            input: self.input.clone(),
+            layers: self.layers[..position].into(),
+            flat_layers: self.flat_layers[..flat_count].into(),
+            stages: self.stages[..stages].into(),
+            parts: self.parts[..=last_part].into(),
+            entry: self.entry,
+        })
     }
 
     /// One draw of all the parameters from the prior, in the standard normal form that a
@@ -266,117 +258,5 @@ impl Architecture {
         let mut weights = vec![T::ZERO; self.parameter_count()];
         bnn_numerics::fill_normal(rng, &mut weights);
         weights
-    }
-}
-
-/// Collects layers into stages, following the shape of the map.
-struct Builder {
-    stages: Vec<Stage>,
-    ops: Vec<Op>,
-    block_input: Shape,
-    spatial: Vec<usize>,
-    flattened: bool,
-    reads: usize,
-}
-
-impl Builder {
-    fn new(input: &Shape) -> Self {
-        let spatial = input.spatial.clone();
-        Self { stages: Vec::new(), ops: Vec::new(), block_input: input.clone(), spatial, flattened: false, reads: 0 }
-    }
-
-    fn has_axes(&self) -> bool {
-        !self.flattened && !self.spatial.is_empty()
-    }
-
-    fn push(&mut self, layer: &Layer, index: usize, previous: Option<&Layer>) -> Result<(), String> {
-        match layer {
-            Layer::Conv { .. } if !self.has_axes() => return Err("no spatial axes are left; use `dense` here".into()),
-            Layer::AvgPool(_) | Layer::MaxPool(_) if !self.has_axes() => {
-                return Err("no spatial axes are left to pool over; remove this layer or move it earlier".into());
-            }
-            Layer::GlobalAvgPool if self.flattened => {
-                return Err("the map is already flattened; keep either `flatten` or `global_avg_pool`".into());
-            }
-            Layer::Dense(_) if self.has_axes() => {
-                let shape = &self.spatial;
-                return Err(format!("the map still has shape {shape:?}; put `flatten` or `global_avg_pool` before it"));
-            }
-            Layer::Conv { extractor, weights, pad_before_activation } => {
-                let pad_value = if *pad_before_activation { self.activated_zero(previous)? } else { 0.0 };
-                self.close_stage(extractor.patches(&self.spatial)?, pad_value, weights, index)?;
-            }
-            Layer::Dense(weights) => self.close_stage(Patches::whole(&self.spatial)?, 0.0, weights, index)?,
-            Layer::AvgPool(window) => self.pool(window.pooling_patches(&self.spatial)?, Op::AvgPool),
-            Layer::MaxPool(window) => self.pool(window.pooling_patches(&self.spatial)?, Op::MaxPool),
-            Layer::GlobalAvgPool if self.has_axes() => self.pool(Patches::whole(&self.spatial)?, Op::AvgPool),
-            Layer::GlobalAvgPool => {}
-            Layer::Flatten => self.flattened = !self.spatial.is_empty(),
-            Layer::Activation(activation) => {
-                if activation.slopes().is_some_and(|(below, above)| !(below + above).is_finite()) {
-                    return Err("the slope must be a finite number".into());
-                }
-                let mut activation = activation.clone();
-                if activation.slopes() != Some((1.0, 1.0)) {
-                    if let Some(first) = self.ops.last().and_then(Op::activation) {
-                        activation = Arc::new(Chain::new(first.clone(), activation));
-                        self.ops.pop();
-                    }
-                    self.ops.push(Op::Activation(activation));
-                }
-            }
-        }
-        if self.reads > MOST_TOTAL_READS {
-            return Err(format!(
-                "sites x taps, summed over the layers so far, is over {MOST_TOTAL_READS}; use a smaller map or fewer layers"
-            ));
-        }
-        Ok(())
-    }
-
-    /// σ(0) for the activation that the `previous` layer must be. An identity has left no step, and gives 0.
-    fn activated_zero(&self, previous: Option<&Layer>) -> Result<f64, String> {
-        if previous.and_then(Layer::as_activation).is_none() {
-            return Err("`pad_before_activation` needs an activation just before; remove the key".into());
-        }
-        Ok(self.ops.last().and_then(Op::activation).map_or(0.0, |activation| activation.apply(0.0)))
-    }
-
-    fn pool(&mut self, patches: Patches, op: fn(Patches) -> Op) {
-        self.reads += patches.output_sites() * patches.taps();
-        self.spatial = patches.output_shape().to_vec();
-        self.ops.push(op(patches));
-    }
-
-    fn close_stage(&mut self, patches: Patches, pad_value: f64, weights: &Weights, index: usize) -> Result<(), String> {
-        let Weights { channels, weight_var, bias_var } = *weights;
-        if !(1..=MOST_CHANNELS).contains(&channels) {
-            return Err(format!("`channels` is {channels}; use 1 to {MOST_CHANNELS}"));
-        }
-        if !(weight_var.is_finite() && weight_var > 0.0) {
-            return Err(format!("`weight_var` is {weight_var}; it must be positive and finite"));
-        }
-        if !(bias_var.is_finite() && bias_var >= 0.0) {
-            return Err(format!("`bias_var` is {bias_var}; it must be finite, and 0 or more"));
-        }
-        let sites: usize = self.spatial.iter().product();
-        if patches.input_sites() != sites {
-            return Err(format!("the patches are for {} sites, but the map has {sites}", patches.input_sites()));
-        }
-        self.reads += patches.output_sites() * patches.taps();
-        let output = Shape::new(channels, patches.output_shape());
-        let ops = std::mem::take(&mut self.ops);
-        let block = Block::new(self.block_input.sites(), ops, patches, pad_value, weights);
-        let (first_layer, first_parameter) =
-            self.stages.last().map_or((0, 0), |stage| (stage.layers.end, stage.parameters().end));
-        let (input_channels, layers) = (self.block_input.channels, first_layer..index + 1);
-        let stage = Stage { block, input_channels, output: output.clone(), layers, first_parameter, name: None };
-        if stage.fan_in().checked_mul(channels).and_then(|count| count.checked_add(first_parameter)).is_none() {
-            return Err("the network has more parameters than can be counted; use fewer channels".into());
-        }
-        self.stages.push(stage);
-        (self.spatial, self.flattened) = (output.spatial.clone(), false);
-        self.block_input = output;
-        Ok(())
     }
 }

@@ -7,10 +7,15 @@ use std::ops::Range;
 
 use bnn_numerics::linalg::{self, add_scaled};
 use bnn_numerics::vectorised;
-use faer::{Mat, MatRef};
+use faer::{Mat, MatMut, MatRef};
 
 use crate::op::Maps;
 use crate::{Activation, Op, Patches, Real, Weights};
+
+/// Features are made a few sites at a time, so that they are still in the L2 cache when they are multiplied.
+const FEATURE_CHUNK_BYTES: usize = 160 << 10;
+/// A matrix product with fewer rows wastes more than the cache saves.
+const LEAST_CHUNK_ROWS: usize = 96;
 
 /// The values that a channel takes on its way through a [`Block`], kept for the backward pass and for reuse.
 #[derive(Clone, Debug)]
@@ -177,6 +182,40 @@ impl Block {
             },
         );
         columns.for_each(|bias| bias.fill(T::from_f64(self.bias_var.sqrt())));
+    }
+
+    /// The output sites, in runs whose features of this `fan_in` fit in the cache.
+    pub(crate) fn site_chunks<T>(&self, fan_in: usize, run: usize) -> impl Iterator<Item = Range<usize>> + use<T> {
+        let rows = (FEATURE_CHUNK_BYTES / (size_of::<T>() * fan_in)).max(LEAST_CHUNK_ROWS);
+        let (sites, step) = (self.output_sites(), (rows / run).max(1));
+        (0..sites).step_by(step).map(move |start| start..sites.min(start + step))
+    }
+
+    /// Adds to `output`, or with no `accumulate` sets it to, Φ(`maps`) times `weights`. `chunk` is working space.
+    #[doc(hidden)]
+    pub fn weigh<T: Real>(
+        &self,
+        maps: &[T],
+        weights: MatRef<T>,
+        mut output: MatMut<T>,
+        accumulate: bool,
+        chunk: &mut Vec<T>,
+    ) {
+        let run = output.nrows() / self.output_sites();
+        for sites in self.site_chunks::<T>(weights.nrows(), run) {
+            let (first, rows) = (sites.start * run, sites.len() * run);
+            self.features(maps, run, sites, chunk);
+            let features = MatRef::from_column_major_slice(chunk, rows, weights.nrows());
+            T::matmul(output.as_mut().subrows_mut(first, rows), accumulate, features, weights, T::ONE);
+        }
+    }
+
+    /// The block with no bias and with zeros for padding. Its features are the change in this one's, for a change in
+    /// the activated maps.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn without_constants(&self) -> Self {
+        Self { pad_value: 0.0, bias_var: 0.0, ..self.clone() }
     }
 
     /// Adds to `map_gradient` what a gradient in [`Block::features`] at these sites contributes.

@@ -29,7 +29,7 @@ impl Pass {
     fn work(&self, stage: &Stage) -> f64 {
         let each_feature = self.products * stage.channels() as f64 + self.feature;
         let each_cell = if stage.block().is_homogeneous() { self.homogeneous_cell } else { self.other_cell };
-        each_feature * stage.feature_values() + each_cell * stage.input_values()
+        each_feature * stage.feature_values() + each_cell * (stage.input_values() + stage.joining_values)
     }
 }
 
@@ -49,7 +49,7 @@ impl Stage {
     pub fn kept_values(&self) -> f64 {
         let block = self.block();
         let largest_map = block.input_sites().max(block.patches().input_sites()) as f64 * self.input_channels() as f64;
-        (block.ops().len() + 1) as f64 * largest_map + self.output().values() as f64
+        (block.ops().len() + 1) as f64 * largest_map + self.output().values() as f64 + self.joining_values
     }
 
     /// The side of the smaller of ΦΦᵀ and ΦᵀΦ, on this many inputs. Integrating the stage's weights out factorises it.

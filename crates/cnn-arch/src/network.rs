@@ -1,13 +1,9 @@
 //! The finite network, forward and backward, on a batch of inputs.
 
-use std::ops::Range;
-
+use bnn_numerics::linalg::add_scaled;
 use faer::{MatMut, MatRef};
 
-use crate::{Architecture, Inputs, Real, Stage, Tape};
-
-/// Features are made a few sites at a time, so that they are still in the L2 cache when they are multiplied.
-const FEATURE_CHUNK_BYTES: usize = 160 << 10;
+use crate::{Architecture, Inputs, Part, Real, Saved, Stage, Tape};
 
 /// Inputs made ready for a [`Network`]: the features of stage 1, which no weight changes.
 #[derive(Clone, Debug)]
@@ -32,10 +28,10 @@ impl<T: Real> Batch<T> {
     /// If they do not [fit](Inputs::check_fit) the network, there is no index, or one is out of range.
     pub fn select(arch: &Architecture, inputs: &Inputs, indices: &[usize]) -> Self {
         assert_eq!(inputs.shape(), arch.input(), "the inputs do not fit the network");
-        let (block, count) = (arch.stages()[0].block(), indices.len());
+        let (block, count) = (arch.entry().1, indices.len());
         let (mut tape, mut features) = (Tape::default(), Vec::new());
         inputs.write_channels(indices, tape.input_mut(count * arch.input().values()));
-        block.features(block.activate(&mut tape, count), count, 0..block.output_sites(), &mut features);
+        block.features(arch.prepare_inputs(&mut tape, count), count, 0..block.output_sites(), &mut features);
         Self { count, rows: block.output_sites() * count, features }
     }
 
@@ -44,7 +40,8 @@ impl<T: Real> Batch<T> {
         self.count
     }
 
-    /// Φ₁, whose Gram matrix is kernel 1.
+    /// Φ₁, whose Gram matrix is kernel 1. If a `residual` comes before the first stage, it is the channels that go into
+    /// that, over the root of their number.
     pub fn features(&self) -> MatRef<'_, T> {
         columns(&self.features, self.rows)
     }
@@ -59,11 +56,17 @@ fn columns_mut<T>(values: &mut [T], rows: usize) -> MatMut<'_, T> {
     MatMut::from_column_major_slice_mut(values, rows, count)
 }
 
-fn site_chunks<T>(stage: &Stage, inputs: usize) -> impl Iterator<Item = Range<usize>> {
-    // A matrix product with very few rows wastes more than the cache saves.
-    let rows = (FEATURE_CHUNK_BYTES / (size_of::<T>() * stage.fan_in())).max(96);
-    let (sites, step) = (stage.output().sites(), (rows / inputs).max(1));
-    (0..sites).step_by(step).map(move |start| start..sites.min(start + step))
+fn copy_into<T: Real>(tape: &mut Tape<T>, maps: &[T]) {
+    tape.input_mut(maps.len()).copy_from_slice(maps);
+}
+
+/// Room in the tape for a stage's output, with a column for each channel.
+fn output_of<'t, T: Real>(stage: &Stage, inputs: usize, tape: &'t mut Tape<T>) -> MatMut<'t, T> {
+    columns_mut(tape.input_mut(stage.output().values() * inputs), stage.output().sites() * inputs)
+}
+
+fn weights_of<'w, T>(stage: &Stage, weights: &'w [T]) -> MatRef<'w, T> {
+    columns(&weights[stage.parameters()], stage.fan_in())
 }
 
 /// Working space for running one architecture on the calling thread. Keep one per thread and reuse it.
@@ -74,25 +77,34 @@ fn site_chunks<T>(stage: &Stage, inputs: usize) -> impl Iterator<Item = Range<us
 #[derive(Clone, Debug)]
 pub struct Network<T> {
     arch: Architecture,
-    /// Tape k holds the output of stage k, counting from 0, and what the next block makes of it.
+    /// Tape 0 holds the output of the entry. Tape k holds the input of later part k, and what its block makes of that.
     tapes: Vec<Tape<T>>,
+    /// For each stage, the tape that holds its output.
+    stage_tapes: Vec<usize>,
     last_features: Vec<T>,
-    chunk: Vec<T>,
     output_gradient: Vec<T>,
-    map_gradient: Vec<T>,
+    spare: Spare<T>,
     smoothing: f64,
+}
+
+/// Buffers whose contents last for one stage.
+#[derive(Clone, Debug, Default)]
+struct Spare<T> {
+    chunk: Vec<T>,
+    map_gradient: Vec<T>,
 }
 
 impl<T: Real> Network<T> {
     /// Empty working space, which grows to fit the batches it is given.
     pub fn new(arch: &Architecture) -> Self {
+        let parts = [arch.entry().0].into_iter().chain(arch.later_parts()).enumerate();
         Self {
             arch: arch.clone(),
-            tapes: vec![Tape::default(); arch.stages().len()],
+            tapes: vec![Tape::default(); arch.later_parts().len() + 1],
+            stage_tapes: parts.filter(|(_, part)| matches!(part, Part::Stage(_))).map(|(tape, _)| tape).collect(),
             last_features: Vec::new(),
-            chunk: Vec::new(),
             output_gradient: Vec::new(),
-            map_gradient: Vec::new(),
+            spare: Spare::default(),
             smoothing: 0.0,
         }
     }
@@ -105,15 +117,16 @@ impl<T: Real> Network<T> {
 
     /// The output, with index `(channel * sites + site) * inputs + input`.
     pub fn forward(&mut self, weights: &[T], batch: &Batch<T>) -> &[T] {
-        self.run_stages(weights, batch, self.tapes.len());
-        self.stage_output(self.tapes.len() - 1)
+        let last = self.tapes.len() - 1;
+        self.fill_tapes(weights, batch, last);
+        self.tapes[last].input()
     }
 
     /// Φ of the last stage: the output is Φ times that stage's weights, and the last kernel is ΦΦᵀ.
     /// Only the hidden stages' weights are read.
     pub fn features<'a>(&'a mut self, weights: &[T], batch: &'a Batch<T>) -> MatRef<'a, T> {
         let Some(last_hidden) = self.tapes.len().checked_sub(2) else { return batch.features() };
-        self.run_stages(weights, batch, last_hidden + 1);
+        self.fill_tapes(weights, batch, last_hidden);
         let block = self.arch.last_stage().block();
         let maps = block.activate(&mut self.tapes[last_hidden], batch.count);
         block.features(maps, batch.count, 0..block.output_sites(), &mut self.last_features);
@@ -122,7 +135,7 @@ impl<T: Real> Network<T> {
 
     /// What a stage, counted from 0, gave in the last pass that reached it.
     pub fn stage_output(&self, stage: usize) -> &[T] {
-        self.tapes[stage].input()
+        self.tapes[self.stage_tapes[stage]].input()
     }
 
     /// After [`Network::forward`] on the same weights and batch: turns a gradient in the output into one in all the
@@ -145,48 +158,113 @@ impl<T: Real> Network<T> {
         self.back_from(last_hidden, weights, batch, gradient);
     }
 
-    fn run_stages(&mut self, weights: &[T], batch: &Batch<T>, count: usize) {
+    /// Runs the network until tape `last` has its input.
+    fn fill_tapes(&mut self, weights: &[T], batch: &Batch<T>, last: usize) {
+        self.enter(weights, batch);
         let inputs = batch.count;
-        for (index, stage) in self.arch.stages()[..count].iter().enumerate() {
-            let (earlier, own) = self.tapes.split_at_mut(index);
-            let weights = columns(&weights[stage.parameters()], stage.fan_in());
-            let output = own[0].input_mut(stage.output().values() * inputs);
-            let mut output = columns_mut(output, stage.output().sites() * inputs);
-            let Some(tape) = earlier.last_mut() else {
-                T::matmul(output, false, batch.features(), weights, T::ONE);
-                continue;
-            };
-            let maps = stage.block().activate(tape, inputs);
-            for sites in site_chunks::<T>(stage, inputs) {
-                let (first, rows) = (sites.start * inputs, sites.len() * inputs);
-                stage.block().features(maps, inputs, sites, &mut self.chunk);
-                T::matmul(output.as_mut().subrows_mut(first, rows), false, columns(&self.chunk, rows), weights, T::ONE);
+        // The tapes that hold the saved maps.
+        let mut saved = Saved::default();
+        for (index, part) in self.arch.later_parts()[..last].iter().enumerate() {
+            let (earlier, later) = self.tapes.split_at_mut(index + 1);
+            let next = &mut later[0];
+            match part {
+                Part::Stage(stage) => {
+                    let stage = &self.arch.stages()[*stage];
+                    let maps = stage.block().activate(&mut earlier[index], inputs);
+                    stage.block().weigh(
+                        maps,
+                        weights_of(stage, weights),
+                        output_of(stage, inputs, next),
+                        false,
+                        &mut self.spare.chunk,
+                    );
+                }
+                Part::Ops(block) => copy_into(next, block.activate(&mut earlier[index], inputs)),
+                Part::Norm(norm) => {
+                    let maps = earlier[index].input();
+                    copy_into(next, maps);
+                    norm.apply(next.input_mut(maps.len()), inputs);
+                }
+                Part::Fork => {
+                    saved.copy(&index);
+                    copy_into(next, earlier[index].input());
+                }
+                Part::Shortcut => {
+                    let mut source = index;
+                    saved.swap(&mut source);
+                    copy_into(next, earlier[source].input());
+                }
+                Part::Sum => {
+                    let maps = earlier[index].input();
+                    copy_into(next, maps);
+                    add_scaled(next.input_mut(maps.len()), T::ONE, earlier[saved.take()].input());
+                }
             }
         }
     }
 
-    /// Starts with `self.output_gradient` as the gradient in the output of stage `top`.
+    fn enter(&mut self, weights: &[T], batch: &Batch<T>) {
+        let tape = &mut self.tapes[0];
+        if let (Part::Stage(_), _) = self.arch.entry() {
+            let stage = &self.arch.stages()[0];
+            let output = output_of(stage, batch.count, tape);
+            return T::matmul(output, false, batch.features(), weights_of(stage, weights), T::ONE);
+        }
+        let scale = T::from_f64((self.arch.input().channels as f64).sqrt());
+        let maps = tape.input_mut(batch.features.len());
+        maps.iter_mut().zip(&batch.features).for_each(|(cell, &feature)| *cell = scale * feature);
+    }
+
+    /// Starts with `self.output_gradient` as the gradient in the input of tape `top`.
     fn back_from(&mut self, top: usize, weights: &[T], batch: &Batch<T>, gradient: &mut [T]) {
         let inputs = batch.count;
-        for (index, stage) in self.arch.stages()[..=top].iter().enumerate().rev() {
-            let upstream = columns(&self.output_gradient, stage.output().sites() * inputs);
-            let mut own = columns_mut(&mut gradient[stage.parameters()], stage.fan_in());
-            let Some(tape) = self.tapes[..index].last_mut() else {
-                return T::matmul(own, false, batch.features().transpose(), upstream, T::ONE);
-            };
-            let weights = columns(&weights[stage.parameters()], stage.fan_in());
-            self.map_gradient.clear();
-            self.map_gradient.resize(tape.output().len(), T::ZERO);
-            for sites in site_chunks::<T>(stage, inputs) {
-                let rows = sites.len() * inputs;
-                let upstream = upstream.subrows(sites.start * inputs, rows);
-                stage.block().features(tape.output(), inputs, sites.clone(), &mut self.chunk);
-                T::matmul(own.as_mut(), sites.start > 0, columns(&self.chunk, rows).transpose(), upstream, T::ONE);
-                T::matmul(columns_mut(&mut self.chunk, rows), false, upstream, weights.transpose(), T::ONE);
-                stage.block().features_backward(&self.chunk, inputs, sites, &mut self.map_gradient);
+        let mut saved = Saved::default();
+        for (index, part) in self.arch.later_parts()[..top].iter().enumerate().rev() {
+            let upstream = &mut self.output_gradient;
+            match part {
+                Part::Stage(stage) => {
+                    let stage = &self.arch.stages()[*stage];
+                    let tape = &mut self.tapes[index];
+                    self.spare.back_through(stage, tape, upstream, weights, gradient);
+                    stage.block().activate_backward(tape, inputs, upstream, self.smoothing);
+                }
+                Part::Ops(block) => block.activate_backward(&mut self.tapes[index], inputs, upstream, self.smoothing),
+                Part::Norm(norm) => {
+                    norm.backward(self.tapes[index].input(), self.tapes[index + 1].input(), inputs, upstream)
+                }
+                Part::Sum => saved.copy(upstream),
+                Part::Shortcut => saved.swap(upstream),
+                Part::Fork => add_scaled(upstream, T::ONE, &saved.take()),
             }
-            stage.block().activate_backward(tape, inputs, &mut self.map_gradient, self.smoothing);
-            std::mem::swap(&mut self.output_gradient, &mut self.map_gradient);
         }
+        if let (Part::Stage(_), _) = self.arch.entry() {
+            let stage = &self.arch.stages()[0];
+            let upstream = columns(&self.output_gradient, stage.output().sites() * inputs);
+            let own = columns_mut(&mut gradient[stage.parameters()], stage.fan_in());
+            T::matmul(own, false, batch.features().transpose(), upstream, T::ONE);
+        }
+    }
+}
+
+impl<T: Real> Spare<T> {
+    /// Turns a gradient in a stage's output, `flowing`, into one in the maps that its weights read, which are the
+    /// output of `tape`. Fills in its weights' `gradient`.
+    fn back_through(&mut self, stage: &Stage, tape: &Tape<T>, flowing: &mut Vec<T>, weights: &[T], gradient: &mut [T]) {
+        let block = stage.block();
+        let inputs = flowing.len() / stage.output().values();
+        let upstream = columns(flowing, stage.output().sites() * inputs);
+        let mut own = columns_mut(&mut gradient[stage.parameters()], stage.fan_in());
+        let weights = weights_of(stage, weights);
+        self.map_gradient.clear();
+        self.map_gradient.resize(tape.output().len(), T::ZERO);
+        for sites in block.site_chunks::<T>(stage.fan_in(), inputs) {
+            let rows = sites.len() * inputs;
+            let upstream = upstream.subrows(sites.start * inputs, rows);
+            block.features(tape.output(), inputs, sites.clone(), &mut self.chunk);
+            T::matmul(own.as_mut(), sites.start > 0, columns(&self.chunk, rows).transpose(), upstream, T::ONE);
+            T::matmul(columns_mut(&mut self.chunk, rows), false, upstream, weights.transpose(), T::ONE);
+            block.features_backward(&self.chunk, inputs, sites, &mut self.map_gradient);
+        }
+        std::mem::swap(flowing, &mut self.map_gradient);
     }
 }

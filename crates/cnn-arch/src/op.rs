@@ -139,7 +139,26 @@ impl Op {
         }
     }
 
-    /// Turns a `gradient` in the step's output into one in its input. `spare` is working space.
+    /// Turns a `gradient` in the step's output into one in its input. [`Op::apply`] made `after` from `before`.
+    pub fn pull_back<T: Real>(&self, before: &[T], after: &[T], run: usize, gradient: &mut Vec<T>) {
+        self.backward(Maps { before, after, run }, gradient, &mut Vec::new(), 0.0);
+    }
+
+    /// Turns a `tangent`, which is a small change in the step's input, into the change in its output. [`Op::apply`] made
+    /// `after` from `before`.
+    pub fn push_forward<T: Real>(&self, before: &[T], after: &[T], run: usize, tangent: &mut Vec<T>) {
+        match self {
+            Self::Activation(activation) => scale_by_slope(activation.as_ref(), before, tangent, 0.0),
+            Self::AvgPool(_) => self.apply(&std::mem::take(tangent), run, tangent),
+            Self::MaxPool(patches) => {
+                let mut picked = vec![T::ZERO; after.len()];
+                for_each_largest(patches, Maps { before, after, run }, |cell, source| picked[cell] = tangent[source]);
+                *tangent = picked;
+            }
+        }
+    }
+
+    /// [`Op::pull_back`], with corners smoothed. `spare` is working space.
     pub(crate) fn backward<T: Real>(&self, maps: Maps<T>, gradient: &mut Vec<T>, spare: &mut Vec<T>, smoothing: f64) {
         match self {
             Self::Activation(activation) => scale_by_slope(activation.as_ref(), maps.before, gradient, smoothing),
@@ -148,7 +167,8 @@ impl Op {
                 std::mem::swap(gradient, spare);
             }
             Self::MaxPool(patches) => {
-                spread_to_largest(patches, maps, gradient, zeroed(spare, maps.before.len()));
+                let out = zeroed(spare, maps.before.len());
+                for_each_largest(patches, maps, |cell, source| out[source] += gradient[cell]);
                 std::mem::swap(gradient, spare);
             }
         }
@@ -233,16 +253,16 @@ fn spread_evenly<T: Real>(patches: &Patches, gradient: &[T], run: usize, out: &m
     );
 }
 
-/// Gives each patch's gradient to the first of its cells that holds the maximum.
-fn spread_to_largest<T: Real>(patches: &Patches, maps: Maps<T>, gradient: &[T], out: &mut [T]) {
+/// Visits each output cell, with the first cell of its patch that holds the maximum.
+fn for_each_largest<T: Real>(patches: &Patches, maps: Maps<T>, mut visit: impl FnMut(usize, usize)) {
     let Maps { before, after, run } = maps;
-    for (cell, (gradient, largest)) in gradient.chunks_exact(run).zip(after.chunks_exact(run)).enumerate() {
+    for (cell, largest) in after.chunks_exact(run).enumerate() {
         let channel = cell / patches.output_sites();
         let site = cell % patches.output_sites();
         let starts = patches.sources(site).map(|source| (channel * patches.input_sites() + source) * run);
         for input in 0..run {
             if let Some(start) = starts.clone().find(|start| before[start + input] == largest[input]) {
-                out[start + input] += gradient[input];
+                visit(cell * run + input, start + input);
             }
         }
     }

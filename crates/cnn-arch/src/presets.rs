@@ -37,7 +37,9 @@ pub fn presets() -> &'static [Preset] {
         "myrtle10",
         "digits",
         "langford-caruana",
-        "fashion"
+        "fashion",
+        "lenet",
+        "resnet"
     ]
 }
 

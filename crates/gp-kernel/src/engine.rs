@@ -1,5 +1,5 @@
-//! What the plain and the tuned engine have in common. Each is an engine for the same recursion K ← E G(z), and knows
-//! nothing of the other, or of the `Kernel` that chooses between them.
+//! What the engines have in common. Each is an engine for the same recursion K ← E G(z), and knows nothing of the
+//! others, or of the `Kernel` that chooses between them.
 
 use cnn_arch::{Cancelled, Inputs};
 
@@ -34,6 +34,21 @@ pub(crate) trait Engine: Send + Sync {
 
     /// Roughly the nanoseconds that one pair of inputs takes. The same on every machine.
     fn work_per_pair(&self) -> f64;
+
+    /// The same for each input along a side of a tile, where that is not small beside the pairs' work.
+    fn work_per_input(&self) -> f64 {
+        0.0
+    }
+
+    /// The same for a tile, whatever its size.
+    fn work_per_tile(&self) -> f64 {
+        0.0
+    }
+
+    /// The inputs along a tile's side, unless the work of a pair should decide.
+    fn tile_side(&self) -> Option<usize> {
+        None
+    }
 
     /// The memory needed beyond the tile itself.
     fn working_bytes(&self, threads: usize) -> f64;

@@ -20,6 +20,12 @@ pub enum KernelError {
          the variance near 1 from layer to layer, as 2 does for ReLU"
     )]
     OutOfRange(&'static str),
+    /// The network has no kernel of the kind that was asked for.
+    #[error(transparent)]
+    Network(#[from] cnn_arch::ArchError),
+    /// The options do not go together.
+    #[error("{0}")]
+    Options(&'static str),
     /// A variance needs at least two draws.
     #[error("a simulation needs at least 2 draws, got {0}")]
     TooFewDraws(usize),

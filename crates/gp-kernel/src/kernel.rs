@@ -5,21 +5,29 @@
 //! Kₖ₊₁ = E G(z),    z ~ N(0, Kₖ),    G(z) = (w/M) Σₘ φₘ(z) φₘ(z)ᵀ + b·11ᵀ
 //! ```
 //!
-//! where φₘ(z) is what tap m of the next mask reads of the activated and pooled channel z. This module chooses an
-//! engine for the recursion, checks what goes in and comes out, and cuts the work into tiles.
+//! where φₘ(z) is what tap m of the next mask reads of the activated and pooled channel z. The tangent kernel follows it:
+//!
+//! ```text
+//! Θ₁   = K₁
+//! Θₖ₊₁ = Kₖ₊₁ + (w/M) Σₘ E[ Jₘ(z) Θₖ Jₘ(z)ᵀ ],    where Jₘ is the Jacobian of φₘ
+//! ```
+//!
+//! This module chooses an engine for the recursion, checks what goes in and comes out, and cuts the work into tiles.
 
 use std::fmt;
 
-use cnn_arch::{Architecture, Inputs, Monitor};
+use cnn_arch::{Architecture, Inputs, Layer, Limit, Monitor};
 
 use crate::engine::{Engine, TileInputs};
 use crate::error::KernelError;
 use crate::matrix::KernelMatrix;
-use crate::options::{KernelOptions, Precision, SimdLevel};
+use crate::options::{KernelKind, KernelOptions, Precision, SimdLevel};
 use crate::plain::Plain;
 use crate::progress::Counter;
 use crate::range::FloatRange;
 use crate::tiles::{TileSource, Tiling, assemble};
+use crate::wide::channels::SampledChannels;
+use crate::wide::features;
 use crate::{rounding, tuned};
 
 /// The work of a tile, nominally 20 seconds on one core: long enough to be worth a file, short enough to lose.
@@ -39,6 +47,8 @@ pub enum Path {
     Tuned(SimdLevel),
     /// The recursion as the formula writes it, and why the tuned engine was not taken.
     Plain(String),
+    /// Wide random networks, with this many channels in all their first stages.
+    Features(usize),
 }
 
 impl fmt::Display for Path {
@@ -46,22 +56,29 @@ impl fmt::Display for Path {
         match self {
             Self::Tuned(level) => write!(f, "tuned ({level})"),
             Self::Plain(reason) => write!(f, "plain ({reason})"),
+            Self::Features(channels) => write!(f, "features ({channels} channels)"),
         }
     }
 }
 
-/// The covariance of one output channel of a network at infinite width. For an earlier kernel, pass
-/// [`Architecture::truncated`].
+/// The covariance of one output channel of a network at infinite width, or its [tangent kernel](KernelKind). For an
+/// earlier kernel, pass [`Architecture::truncated`].
 pub struct Kernel {
     arch: Architecture,
     engine: Box<dyn Engine>,
     path: Path,
+    kind: KernelKind,
     precision: Precision,
 }
 
 impl fmt::Debug for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Kernel").field("path", &self.path).field("precision", &self.precision).finish_non_exhaustive()
+        let Self { kind, path, precision, .. } = self;
+        f.debug_struct("Kernel")
+            .field("kind", kind)
+            .field("path", path)
+            .field("precision", precision)
+            .finish_non_exhaustive()
     }
 }
 
@@ -69,19 +86,26 @@ impl Kernel {
     /// Picks the path. Nothing large is allocated yet.
     ///
     /// # Errors
-    /// If the processor lacks the SIMD level asked for.
+    /// If the processor lacks the SIMD level asked for, or the network has no kernel of that kind.
     pub fn new(arch: &Architecture, options: KernelOptions) -> Result<Self, KernelError> {
         let level = options.simd.unwrap_or_else(SimdLevel::best);
         if !level.is_available() {
             return Err(KernelError::SimdUnavailable(level));
         }
-        let tuned_engine =
-            if options.plain { Err("as asked".into()) } else { tuned::engine(arch, level, options.precision) };
-        let (engine, path): (Box<dyn Engine>, _) = match tuned_engine {
-            Ok(engine) => (engine, Path::Tuned(level)),
-            Err(reason) => (Box::new(Plain::new(arch, options.seed)), Path::Plain(reason)),
+        check_limit(arch, options)?;
+        let KernelOptions { kind, precision, seed, .. } = options;
+        let (engine, path): (Box<dyn Engine>, _) = if let Some(channels) = options.features {
+            (features::engine(arch, kind, precision, channels.get(), seed)?, Path::Features(channels.get()))
+        } else if arch.limit() == Limit::SampledChannels {
+            let reason = "a map that is not Gaussian is sampled, channel by channel";
+            (Box::new(SampledChannels::new(arch, kind, seed)), Path::Plain(reason.into()))
+        } else {
+            match if options.plain { Err("as asked".into()) } else { tuned::engine(arch, kind, level, precision) } {
+                Ok(engine) => (engine, Path::Tuned(level)),
+                Err(reason) => (Box::new(Plain::new(arch, kind, seed)), Path::Plain(reason)),
+            }
         };
-        Ok(Self { arch: arch.clone(), engine, path, precision: options.precision })
+        Ok(Self { arch: arch.clone(), engine, path, kind, precision })
     }
 
     /// Which code runs.
@@ -91,23 +115,38 @@ impl Kernel {
 
     /// Whether no block has to be sampled, so that the only error is rounding or quadrature.
     pub fn is_exact(&self) -> bool {
-        self.arch.has_exact_kernel()
+        self.arch.has_exact_kernel() && !matches!(self.path, Path::Features(_))
     }
 
     /// An allowance for activations that have no closed form, as a share of √(Kᵢᵢ Kⱼⱼ) in each entry.
     /// 0 if there are none.
     pub fn quadrature_error(&self) -> f64 {
-        self.arch.quadrature_error()
+        match self.kind {
+            KernelKind::Nngp => self.arch.quadrature_error(),
+            KernelKind::Ntk => self.arch.tangent_quadrature_error(),
+        }
     }
 
     /// Roughly the share of √(Kᵢᵢ Kⱼⱼ) by which rounding may move an entry for these inputs, in single precision.
     /// 0 in double precision.
     ///
     /// It is 1e-6, unless an activation's moment is steep at nearly parallel inputs. That of `sign` always is, and
-    /// those of `sin`, `cos`, `erf`, `tanh` and `sigmoid` are at large variances.
+    /// those of `sin`, `cos`, `erf`, `tanh` and `sigmoid` are at large variances. In a tangent kernel, so is that of
+    /// any activation with a corner, such as ReLU.
     pub fn single_precision_error(&self, inputs: &Inputs) -> f64 {
         let is_single = self.precision == Precision::F32 && matches!(self.path, Path::Tuned(_));
-        if is_single { rounding::single_precision_error(&self.arch, inputs) } else { 0.0 }
+        if is_single { rounding::single_precision_error(&self.arch, self.kind, inputs) } else { 0.0 }
+    }
+
+    /// All that may move an entry for these inputs beyond the last digits of double precision, as a share of
+    /// √(Kᵢᵢ Kⱼⱼ): quadrature, single precision, and in a tangent kernel the corners of activations. It leaves out
+    /// sampling, whose error comes with the matrix.
+    pub fn entry_error(&self, inputs: &Inputs) -> f64 {
+        let corners = match self.kind {
+            KernelKind::Nngp => 0.0,
+            KernelKind::Ntk => rounding::double_precision_corner_error(&self.arch),
+        };
+        self.single_precision_error(inputs) + self.quadrature_error() + corners
     }
 
     /// The memory needed beyond the inputs and the result, on this many threads. An estimate, on the high side.
@@ -122,8 +161,27 @@ impl Kernel {
         self.engine.work_per_pair()
     }
 
+    /// Roughly the nanoseconds, on one core, of the kernel between so many `rows` and `columns`, or of the rows with
+    /// themselves. It is a count of work, and the same on every machine.
+    pub fn work(&self, rows: usize, columns: Option<usize>) -> f64 {
+        let bands = |inputs: usize| inputs.div_ceil(self.tile_side()) as f64;
+        let (row_bands, count) = (bands(rows), rows as f64);
+        let (pairs, inputs, tiles) = match columns {
+            None => (0.5 * count * (count + 1.0), count * row_bands, 0.5 * row_bands * (row_bands + 1.0)),
+            Some(columns) => (
+                count * columns as f64,
+                count * bands(columns) + columns as f64 * row_bands,
+                row_bands * bands(columns),
+            ),
+        };
+        pairs * self.work_per_pair() + inputs * self.engine.work_per_input() + tiles * self.engine.work_per_tile()
+    }
+
     /// The inputs along each side of a tile.
     fn tile_side(&self) -> usize {
+        if let Some(side) = self.engine.tile_side() {
+            return side;
+        }
         let pairs = TILE_WORK / self.work_per_pair();
         let by_time = (pairs.sqrt() as usize).clamp(WIDEST_VECTOR, LONGEST_TILE_SIDE);
         let by_memory = MOST_TILE_ROWS / self.arch.output().sites();
@@ -177,6 +235,22 @@ impl Kernel {
     fn range(&self) -> FloatRange {
         FloatRange::of(self.precision)
     }
+}
+
+/// Refuses a network that has no infinite-width kernel of the kind in `options`.
+pub(crate) fn check_limit(arch: &Architecture, options: KernelOptions) -> Result<(), KernelError> {
+    if options.kind == KernelKind::Ntk {
+        arch.check_continuous()?;
+    }
+    if arch.limit() != Limit::Undefined {
+        return Ok(());
+    }
+    // Only a residual that starts before the first weights can do that.
+    let first_stage = arch.stages()[0].layers();
+    let residual = first_stage.rev().find(|&index| matches!(arch.flat_layers()[index], Layer::Residual { .. }));
+    let problem = "a sum adds the input's own channels to a layer's, so that layer cannot be widened and there is no \
+                   infinite-width kernel; put a `conv` or `dense` before the `residual`, or in its `shortcut`";
+    Err(arch.fault(residual.unwrap_or(0), problem.into()).into())
 }
 
 /// The tiles of a [`Kernel`] on given inputs.

@@ -13,6 +13,7 @@ mod simulate;
 mod tiles;
 mod tuned;
 mod underflow;
+mod wide;
 
 // So that this crate can be the only dependency.
 pub use cnn_arch;
@@ -21,8 +22,9 @@ pub use error::KernelError;
 pub use faer::{Mat, MatMut, MatRef};
 pub use kernel::{Kernel, KernelTiles, Path};
 pub use matrix::KernelMatrix;
-pub use options::{KernelOptions, Precision, SimdLevel};
+pub use options::{KernelKind, KernelOptions, Precision, SimdLevel};
 pub use plain::{first_kernel, next_kernel};
 pub use range::check_underflow;
 pub use simulate::{Simulation, SimulationOptions, Space, simulate};
 pub use tiles::{TileSource, Tiling, assemble, assemble_into};
+pub use wide::features::RandomFeatures;

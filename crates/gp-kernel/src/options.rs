@@ -1,6 +1,42 @@
 //! How a kernel is to be computed.
 
 use std::fmt;
+use std::num::NonZeroUsize;
+
+/// Which of a network's two infinite-width kernels is meant.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum KernelKind {
+    /// K, the covariance of the outputs under the prior.
+    #[default]
+    Nngp,
+    /// The neural tangent kernel Θ: the inner product of the outputs' gradients in the standardised weights and biases.
+    Ntk,
+}
+
+impl KernelKind {
+    /// `"nngp"` or `"ntk"`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Nngp => "nngp",
+            Self::Ntk => "ntk",
+        }
+    }
+
+    /// The numbers that the recursion carries for each entry: K alone, or K and Θ.
+    pub(crate) fn numbers_per_entry(self) -> f64 {
+        match self {
+            Self::Nngp => 1.0,
+            Self::Ntk => 2.0,
+        }
+    }
+}
+
+impl fmt::Display for KernelKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
 
 /// The floating-point type of the tuned engine. The plain recursion always works in `f64`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -82,7 +118,12 @@ impl fmt::Display for SimdLevel {
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct KernelOptions {
-    /// The type that the tuned engine works in.
+    /// Which kernel.
+    pub kind: KernelKind,
+    /// Estimate the kernel from wide random networks, whose first stages have this many channels between them. The cost
+    /// is then linear in the inputs, apart from one matrix product, and the error falls as the inverse root of this.
+    pub features: Option<NonZeroUsize>,
+    /// The type that the tuned engine, and those random networks, work in.
     pub precision: Precision,
     /// The instructions to use. `None` takes the best.
     pub simd: Option<SimdLevel>,

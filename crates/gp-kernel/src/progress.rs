@@ -22,6 +22,12 @@ impl<'a> Counter<'a> {
         self.monitor.progress(self.task, done.min(self.total), self.total)
     }
 
+    /// Adds what part number `index` of so many equal `parts` is worth.
+    pub fn add_share(&self, index: usize, parts: usize) -> Result<(), Cancelled> {
+        let done_after = |count: usize| (u128::from(self.total) * count as u128 / parts as u128) as usize;
+        self.add(done_after(index + 1) - done_after(index))
+    }
+
     /// Gives the monitor a chance to cancel, with no work to report.
     pub fn poll(&self) -> Result<(), Cancelled> {
         self.add(0)

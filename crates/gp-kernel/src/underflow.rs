@@ -8,11 +8,16 @@
 //! activation    s(i) ← √E σ(s(i)·ξ)²,    ξ standard normal
 //! pooling       s(i) ← the mean, or the maximum, of s over the window
 //! weights       s(i) ← √(b + (w/M) Σₘ s(i, m)²)
+//! a sum         s(i) ← √(s(i)² + s′(i)²)
+//! a norm        s(i) ← s(i) / √(s² + ε), with s² the mean of s(i)² over the sites that it takes together
 //! ```
 //!
-//! This is done once as it stands, and once with every underflow set to 0. The kernel underflows if the two differ.
+//! This is done with every underflow set to 0 and, if there is one, again as it stands. The kernel underflows if the two
+//! differ.
 
-use cnn_arch::{Activation, Architecture, Batch, Block, Inputs, Op, Patches};
+use cnn_arch::{Activation, Architecture, Batch, Block, Inputs, Norm, Op, Part, Patches, Saved};
+
+use crate::range::LEAST_F64;
 
 /// A positive node of a Gauss-Hermite rule, whose mirror image has the same weight.
 struct Node {
@@ -50,9 +55,13 @@ pub(crate) fn underflows(arch: &Architecture, inputs: &Inputs, floors: Floors) -
 
 fn input_underflows(arch: &Architecture, inputs: &Inputs, input: usize, floors: Floors) -> bool {
     let batch = Batch::<f64>::select(arch, inputs, &[input]);
-    let first: Vec<f64> = batch.features().row_iter().map(|row| norm(row.iter().copied())).collect();
-    let exact = last_deviations(arch, first.clone(), Floors::NONE);
-    let flushed = last_deviations(arch, first, floors);
+    let first: Vec<f64> =
+        batch.features().row_iter().map(|row| norm((0..row.ncols()).map(|column| row[column]))).collect();
+    let (flushed, has_underflowed) = last_deviations(arch, first.clone(), floors);
+    if !has_underflowed {
+        return false;
+    }
+    let (exact, _) = last_deviations(arch, first, Floors::NONE);
     let largest = exact.iter().copied().fold(0.0, f64::max);
     exact.iter().zip(flushed).any(|(exact, flushed)| (exact - flushed).abs() > TOLERANCE * largest)
 }
@@ -88,26 +97,44 @@ fn extreme_inputs(inputs: &Inputs) -> Vec<usize> {
     chosen
 }
 
-/// From the deviations of kernel 1 to those of the last, with every one below its floor set to 0.
-fn last_deviations(arch: &Architecture, mut deviations: Vec<f64>, floors: Floors) -> Vec<f64> {
-    flush(&mut deviations, floors.between);
-    for stage in &arch.stages()[1..] {
-        for op in stage.block().ops() {
-            deviations = after_op(op, &deviations);
+/// From the deviations of kernel 1 to those of the last, with every one below its floor set to 0. Says whether any
+/// was.
+fn last_deviations(arch: &Architecture, mut deviations: Vec<f64>, floors: Floors) -> (Vec<f64>, bool) {
+    let mut has_underflowed = flush(&mut deviations, floors.between);
+    let mut saved = Saved::default();
+    for part in arch.later_parts() {
+        match part {
+            Part::Stage(stage) => deviations = after_block(arch.stages()[*stage].block(), deviations),
+            Part::Ops(block) => deviations = after_block(block, deviations),
+            Part::Norm(norm) => normalise(norm, &mut deviations),
+            Part::Fork => saved.copy(&deviations),
+            Part::Shortcut => saved.swap(&mut deviations),
+            Part::Sum => deviations.iter_mut().zip(saved.take()).for_each(|(own, other)| *own = own.hypot(other)),
         }
-        deviations = after_weights(stage.block(), &deviations);
-        flush(&mut deviations, floors.between);
+        has_underflowed |= flush(&mut deviations, floors.between);
     }
-    flush(&mut deviations, floors.last);
-    deviations
+    has_underflowed |= flush(&mut deviations, floors.last);
+    (deviations, has_underflowed)
 }
 
-fn flush(deviations: &mut [f64], floor: f64) {
-    for deviation in deviations {
-        if *deviation < floor {
-            *deviation = 0.0;
-        }
+/// Says whether it changed anything.
+fn flush(deviations: &mut [f64], floor: f64) -> bool {
+    let mut has_changed = false;
+    for deviation in deviations.iter_mut().filter(|deviation| **deviation > 0.0 && **deviation < floor) {
+        *deviation = 0.0;
+        has_changed = true;
     }
+    has_changed
+}
+
+fn after_block(block: &Block, deviations: Vec<f64>) -> Vec<f64> {
+    after_weights(block, &block.ops().iter().fold(deviations, |deviations, op| after_op(op, &deviations)))
+}
+
+fn normalise(norm: &Norm, deviations: &mut [f64]) {
+    let squares: Vec<f64> = deviations.iter().map(|deviation| deviation * deviation).collect();
+    let gains = norm.in_the_limit(&vec![0.0; squares.len()], &squares).gains;
+    deviations.iter_mut().zip(gains).for_each(|(deviation, gain)| *deviation *= gain);
 }
 
 /// A pooling window's cells are taken to be fully correlated.
@@ -132,28 +159,25 @@ fn in_window(windows: &Patches, site: usize, values: &[f64]) -> impl Iterator<It
 fn after_weights(block: &Block, activated: &[f64]) -> Vec<f64> {
     let mask = block.patches();
     let gain = (block.weight_var() / mask.taps() as f64).sqrt();
+    let bias_deviation = block.bias_var().sqrt();
     let mut deviations = Vec::with_capacity(mask.output_sites());
     for site in 0..mask.output_sites() {
         let sources = (0..mask.taps()).map(|tap| mask.source(site, tap));
         let patch = norm(sources.map(|source| source.map_or(block.pad_value(), |cell| activated[cell])));
         let weighted = if patch > 0.0 && gain > 0.0 { (gain * patch).max(LEAST_DEVIATION) } else { 0.0 };
-        deviations.push(weighted.hypot(block.bias_var().sqrt()));
+        deviations.push(norm([weighted, bias_deviation].into_iter()));
     }
     deviations
 }
 
 /// √E σ(u)² for a centred Gaussian u, roughly.
 fn root_mean_square(activation: &dyn Activation, deviation: f64) -> f64 {
-    let mut root = 0.0_f64;
-    for node in NODES {
-        for position in [node.position, -node.position] {
-            root = root.hypot(node.root_weight * activation.apply(position * deviation));
-        }
-    }
-    root
+    let nodes = NODES.iter().flat_map(|node| [(node.root_weight, node.position), (node.root_weight, -node.position)]);
+    norm(nodes.map(|(root_weight, position)| root_weight * activation.apply(position * deviation)))
 }
 
-/// The Euclidean norm, without forming squares that could underflow.
-fn norm(values: impl Iterator<Item = f64>) -> f64 {
-    values.fold(0.0, f64::hypot)
+/// The Euclidean norm. Squares are far quicker than `hypot`, which is kept for those that would leave the range.
+fn norm(values: impl Iterator<Item = f64> + Clone) -> f64 {
+    let sum_of_squares: f64 = values.clone().map(|value| value * value).sum();
+    if (LEAST_F64..f64::MAX).contains(&sum_of_squares) { sum_of_squares.sqrt() } else { values.fold(0.0, f64::hypot) }
 }

@@ -1,4 +1,4 @@
-//! `bnn kernel`: the network's covariance at infinite width.
+//! `bnn kernel`: the network's covariance at infinite width, or its tangent kernel.
 
 use std::path::PathBuf;
 
@@ -7,13 +7,12 @@ use bnn_io::store::Shard;
 use bnn_io::wording::Bytes;
 use bnn_tasks::Context;
 use bnn_tasks::kernel::{Definition, Estimate, Kernel, Request};
-use bnn_tasks::numbers::short;
-use bnn_tasks::spelling::{PRECISIONS, SIMD_LEVELS};
-use gp_kernel::{Precision, SimdLevel};
+use bnn_tasks::numbers::{short, time_text};
+use bnn_tasks::spelling::{KINDS, PRECISIONS, SIMD_LEVELS};
+use gp_kernel::{KernelKind, Precision, SimdLevel};
 
 use crate::answer::Answer;
 use crate::flags::{ArchArgs, InputArgs, one_of, positive_count, source};
-use crate::progress::time_text;
 use crate::text::corner;
 
 #[derive(clap::Args)]
@@ -48,6 +47,13 @@ pub struct KernelArgs {
     x2: Option<PathBuf>,
     #[command(flatten)]
     input: InputArgs,
+    /// Which of the two infinite-width kernels
+    #[arg(long, default_value = "nngp", value_parser = one_of(KINDS))]
+    kind: KernelKind,
+    /// Estimate the kernel from wide random networks with N channels between them; 0 forbids that [default: only if a
+    /// sampled kernel would take over an hour]
+    #[arg(long, value_name = "N")]
+    features: Option<usize>,
     /// The kernel of the K-th conv or dense stage, from 1 [default: the last]
     #[arg(long, value_name = "K", value_parser = positive_count)]
     layer: Option<usize>,
@@ -71,6 +77,8 @@ impl KernelArgs {
         let mut kernel = Definition::new(self.arch.network(), self.x.clone());
         kernel.x2 = source(&self.x2);
         kernel.input = self.input.options();
+        kernel.kind = self.kind;
+        kernel.features = self.features;
         kernel.layer = self.layer;
         kernel.precision = self.precision;
         kernel.simd = self.simd;
@@ -92,7 +100,8 @@ pub fn run(args: &Args, context: &Context) -> Result<Answer> {
 
 fn text(kernel: &Kernel, args: &Args, is_saved: bool) -> String {
     let Kernel { shape: [rows, columns], layer, precision, engine, .. } = kernel;
-    let mut text = format!("Kernel {layer}: {rows} x {columns}, {precision}, by the {engine}.\n");
+    let name = if kernel.kind == KernelKind::Ntk { "Tangent kernel" } else { "Kernel" };
+    let mut text = format!("{name} {layer}: {rows} x {columns}, {precision}, by the {engine}.\n");
     if let Some(estimate) = &kernel.estimate {
         return text + &estimate_text(estimate);
     }
@@ -121,9 +130,13 @@ fn estimate_text(estimate: &Estimate) -> String {
     let Estimate { threads, tiles, tiles_stored, pairs, pairs_timed, .. } = estimate;
     let about = if estimate.seconds_is_upper_bound { "at most" } else { "about" };
     let time = time_text(estimate.seconds);
+    let basis = match pairs_timed {
+        0 => format!("from a count of the work in {pairs} pairs"),
+        _ => format!("from timing {pairs_timed} of {pairs} pairs"),
+    };
     let lines = [
         "A dry run: nothing was written.".into(),
-        format!("Time    {about} {time} with --threads {threads}, from timing {pairs_timed} of {pairs} pairs"),
+        format!("Time    {about} {time} with --threads {threads}, {basis}"),
         format!("Memory  up to about {}", Bytes(estimate.memory_bytes)),
         format!("Disk    {} for --store, {} for --out", Bytes(estimate.store_bytes), Bytes(estimate.out_bytes)),
         format!("Tiles   {tiles}, with {tiles_stored} already stored"),

@@ -9,6 +9,7 @@ mod formats;
 mod gp_warnings;
 mod idx;
 mod inference;
+mod networks;
 mod outputs;
 mod picture_names;
 mod posterior;

@@ -103,8 +103,8 @@ fn another_job_or_folder_is_refused() {
     scratch.assert_refused("kernel --arch max.toml --x x.npy --store m --seed 1", &["seed differs"]);
 
     let manifest = String::from_utf8(bytes(&scratch, "s/manifest.json")).unwrap();
-    scratch.write("s/manifest.json", manifest.replace("\"version\": 1", "\"version\": 2"));
-    scratch.assert_refused(&format!("{KERNEL} --store s"), &["version 2"]);
+    scratch.write("s/manifest.json", manifest.replace("\"version\": 1", "\"version\": 3"));
+    scratch.assert_refused(&format!("{KERNEL} --store s"), &["version 3"]);
     scratch.write("s/manifest.json", &manifest[..40]);
     scratch.assert_refused(&format!("{KERNEL} --store s"), &["damaged"]);
 }

@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use std::path::Path;
 
 use cnn_arch::Inputs;
-use gp_kernel::TileSource;
+use gp_kernel::{KernelKind, TileSource};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -17,7 +17,10 @@ use crate::error::{Blame, Result, fail, refuse};
 
 pub const FILE: &str = "manifest.json";
 const FORMAT: &str = "bnn tile store";
-const VERSION: u64 = 1;
+/// A job that version 1 can describe is written as version 1, so that every release can share its store.
+const FIRST_VERSION: u64 = 1;
+/// This one adds `kind` and `features`.
+const LATEST_VERSION: u64 = 2;
 
 /// A job, as it is written down.
 #[derive(Serialize, Deserialize)]
@@ -26,6 +29,12 @@ pub struct Manifest {
     version: u64,
     /// As TOML.
     architecture: String,
+    /// Left out for the covariance, whose tiles' digest covers these bytes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    kind: Option<String>,
+    /// The channels of the random networks, if the kernel comes from their features.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub features: Option<NonZeroUsize>,
     rows: Data,
     columns: Option<Data>,
     precision: String,
@@ -63,14 +72,23 @@ impl Manifest {
         let Some(architecture) = job.arch.to_toml() else {
             refuse!("⟦store⟧: a network with custom layers cannot be written down, so it cannot be stored");
         };
+        let kind = (job.options.kind != KernelKind::Nngp).then(|| job.options.kind.name().to_owned());
+        let features = job.options.features;
+        let path = match job.kernel.path() {
+            gp_kernel::Path::Tuned(_) => "tuned",
+            gp_kernel::Path::Features(_) => "features",
+            _ => "plain",
+        };
         Ok(Self {
             format: FORMAT.into(),
-            version: VERSION,
+            version: if kind.is_some() || features.is_some() { LATEST_VERSION } else { FIRST_VERSION },
             architecture,
+            kind,
+            features,
             rows: Data::of(job.rows),
             columns: job.columns.map(Data::of),
             precision: job.options.precision.name().into(),
-            path: if matches!(job.kernel.path(), gp_kernel::Path::Tuned(_)) { "tuned" } else { "plain" }.into(),
+            path: path.into(),
             seed: (!job.kernel.is_exact()).then_some(job.options.seed),
             tile_side: job.tiles()?.tiling().side().try_into().or_fail()?,
         })
@@ -100,9 +118,11 @@ impl Manifest {
         if value["format"] != FORMAT {
             refuse!("{place} is not a tile store: its {FILE} is another program's; name a new or empty folder");
         }
-        if value["version"] != VERSION {
-            let version = &value["version"];
-            refuse!("{place} has version {version}, and this bnn reads version {VERSION}; use the bnn that made it");
+        let version = &value["version"];
+        if !version.as_u64().is_some_and(|version| (FIRST_VERSION..=LATEST_VERSION).contains(&version)) {
+            refuse!(
+                "{place} has version {version}, and this bnn reads up to {LATEST_VERSION}; use the bnn that made it"
+            );
         }
         serde_json::from_value(value).map(Some).blame(damaged)
     }
@@ -130,9 +150,13 @@ impl Manifest {
         let (stored_lines, wanted_lines): (Vec<_>, Vec<_>) = (lines(self), lines(wanted));
         let layers = stored_lines.into_iter().zip(wanted_lines).find(|(stored, wanted)| stored != wanted);
         let seed = |manifest: &Self| manifest.seed.map_or("none".into(), |seed| seed.to_string());
+        let kind = |manifest: &Self| manifest.kind.clone().unwrap_or_else(|| KernelKind::Nngp.name().into());
+        let features = |manifest: &Self| manifest.features.map_or(0, NonZeroUsize::get).to_string();
         let data = |stored, wanted| (Data::describe(stored), Data::describe(wanted));
         [
             ("the architecture", self.architecture != wanted.architecture, layers.unwrap_or_default()),
+            ("the kind of kernel", self.kind != wanted.kind, (kind(self), kind(wanted))),
+            ("⟦features⟧", self.features != wanted.features, (features(self), features(wanted))),
             ("the data of ⟦x⟧", self.rows != wanted.rows, data(Some(&self.rows), Some(&wanted.rows))),
             ("the data of ⟦x2⟧", self.columns != wanted.columns, data(self.columns.as_ref(), wanted.columns.as_ref())),
             ("the precision", self.precision != wanted.precision, (self.precision.clone(), wanted.precision.clone())),

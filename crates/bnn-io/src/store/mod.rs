@@ -36,6 +36,12 @@ pub fn own_paths(folder: &Path) -> [PathBuf; 2] {
     [manifest::FILE, TILES_FOLDER].map(|name| folder.join(name))
 }
 
+/// The channels that the kernel in `folder` was estimated from: 0 if it is computed entry by entry, and `None` if there
+/// is no store yet.
+pub fn stored_features(folder: &Path) -> Result<Option<usize>> {
+    Ok(Manifest::read(folder)?.map(|manifest| manifest.features.map_or(0, usize::from)))
+}
+
 /// A [`TileSource`] that reads a tile if it is stored and sound, and otherwise computes and saves it.
 pub struct Store<'a> {
     folder: PathBuf,

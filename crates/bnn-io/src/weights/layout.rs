@@ -6,7 +6,7 @@ use cnn_arch::{Architecture, Stage};
 pub const VERSION_KEY: &str = "bnn_weights_version";
 pub const VERSION: &str = "1";
 
-/// A stage's own name, or else its place in the list of layers.
+/// A stage's own name, or else its place in the flat list of layers.
 pub fn written_name(arch: &Architecture, stage: &Stage) -> String {
     if let Some(name) = stage.name() {
         return name.into();
@@ -21,7 +21,7 @@ pub fn written_name(arch: &Architecture, stage: &Stage) -> String {
 
 /// `(out, in, *kernel)` for a `conv`, `(out, in, taps)` if its mask is no box, and `(out, in)` for a `dense`.
 pub fn weight_shape(arch: &Architecture, stage: &Stage) -> Vec<usize> {
-    let layer = &arch.layers()[stage.layers().end - 1];
+    let layer = &arch.flat_layers()[stage.layers().end - 1];
     let (patches, outputs, inputs) = (stage.block().patches(), stage.channels(), stage.input_channels());
     match (layer.extractor(), patches.grid().map(|grid| &grid.boxes[..])) {
         (None, _) => vec![outputs, inputs * patches.taps()],

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use cnn_arch::Architecture;
+use cnn_arch::{Architecture, Layer};
 
 use super::matching::Module;
 use crate::data::{Array, Origin};
@@ -36,16 +36,8 @@ fn pattern(name: &str) -> Vec<char> {
 
 /// For layers that read other cells than PyTorch's would, with the same shapes.
 pub fn padding_warning(arch: &Architecture, host: &Host) -> Option<FileWarning> {
-    let mut shape = arch.input().spatial.clone();
     let mut off_centre = Vec::new();
-    for (layer, position) in arch.layers().iter().zip(1..) {
-        // No window comes after a layer that changes the shape in another way.
-        let Some(extractor) = layer.extractor() else { continue };
-        if extractor.window().is_some_and(|window| window.is_off_centre(&shape)) {
-            off_centre.push(format!("layer {position} ({})", layer.kind()));
-        }
-        shape = extractor.patches(&shape).ok()?.output_shape().to_vec();
-    }
+    find_off_centre(arch.layers(), arch.input().spatial.clone(), "", &mut off_centre)?;
     (!off_centre.is_empty()).then(|| {
         let text = format!(
             "in {}, \"same\" or \"circular\" pads unevenly or by less than half the window, as TensorFlow does. \
@@ -55,6 +47,30 @@ pub fn padding_warning(arch: &Architecture, host: &Host) -> Option<FileWarning> 
         );
         FileWarningKind::UnevenPadding.saying(text, host)
     })
+}
+
+/// Lists those of the `layers` whose windows are off centre, after the words `within`. Gives the shape after them.
+fn find_off_centre(
+    layers: &[Layer],
+    mut shape: Vec<usize>,
+    within: &str,
+    found: &mut Vec<String>,
+) -> Option<Vec<usize>> {
+    for (layer, position) in layers.iter().zip(1..) {
+        let place = format!("{within}layer {position} ({})", layer.kind());
+        if let Layer::Residual { branch, shortcut, .. } = layer {
+            let after = find_off_centre(branch, shape.clone(), &format!("{place}: branch "), found)?;
+            find_off_centre(shortcut, shape, &format!("{place}: shortcut "), found)?;
+            shape = after;
+        }
+        // No window comes after a layer that changes the shape in another way.
+        let Some(extractor) = layer.extractor() else { continue };
+        if extractor.window().is_some_and(|window| window.is_off_centre(&shape)) {
+            found.push(place);
+        }
+        shape = extractor.patches(&shape).ok()?.output_shape().to_vec();
+    }
+    Some(shape)
 }
 
 /// For class folders whose names are numbers, and which torchvision numbers in another order than theirs.

@@ -71,6 +71,10 @@ impl Widening {
     /// inputs' directions cannot be had cheaply.
     pub fn new(arch: &Architecture, features: MatRef<f64>, dimension: usize) -> Option<Self> {
         let first = &arch.stages()[0];
+        // Behind a residual, the features are not the first stage's.
+        if !matches!(arch.entry().0, cnn_arch::Part::Stage(_)) {
+            return None;
+        }
         let later_weights = dimension.checked_sub(first.parameters().len())?;
         let mut axes = spanned_axes(features)?;
         let is_whole = first.channels() * axes.len() + later_weights <= FEW_WEIGHTS;

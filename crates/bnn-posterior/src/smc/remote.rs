@@ -12,7 +12,7 @@ use crate::FinitePosterior;
 const REMOTE_NATS: f64 = 5.0;
 
 fn is_periodic(arch: &Architecture) -> bool {
-    let mut activations = arch.layers().iter().filter_map(Layer::as_activation);
+    let mut activations = arch.flat_layers().iter().filter_map(Layer::as_activation);
     activations.any(|activation| matches!(activation.builtin(), Some(Builtin::Sin | Builtin::Cos)))
 }
 

@@ -1,5 +1,7 @@
 //! The GP posterior and its likelihood, against closed forms.
 
+mod ensembles;
+mod feature_space;
 mod honest_errors;
 mod iterative;
 mod likelihoods;

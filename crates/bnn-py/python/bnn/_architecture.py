@@ -3,15 +3,31 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from . import layers as layer_types
 from ._call import ArchText, call, save
 from ._types import Floats, Network, Path, Weights
-from .layers import Layer
+from .layers import Layer, _entries
 
 LAYER_TYPES: dict[str, Any] = {kind.type: kind for kind in vars(layer_types).values() if hasattr(kind, "type")}
+SIDES = ("branch", "shortcut")
+
+
+def _flat(entries: Sequence[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Each entry, followed by those inside it."""
+    for entry in entries:
+        yield entry
+        for side in SIDES:
+            yield from _flat(entry.get(side, ()))
+
+
+def _layer_objects(entries: Sequence[dict[str, Any]]) -> tuple[Layer, ...]:
+    def keys(entry: dict[str, Any]) -> dict[str, Any]:
+        return {key: _layer_objects(value) if key in SIDES else value for key, value in entry.items() if key != "type"}
+
+    return tuple(LAYER_TYPES[entry["type"]](**keys(entry)) for entry in entries)
 
 
 class Architecture:
@@ -41,8 +57,7 @@ class Architecture:
         if isinstance(source, list | tuple):
             if not isinstance(input_shape, list | tuple) or not input_shape:
                 raise ValueError(f"`input_shape` {input_shape!r}: expected (channels, *sites), such as (3, 32, 32)")
-            layers = [{"type": layer} if isinstance(layer, str) else layer for layer in source]
-            arch = {"input": {"channels": input_shape[0], "shape": input_shape[1:]}, "layers": layers}
+            arch = {"input": {"channels": input_shape[0], "shape": input_shape[1:]}, "layers": _entries(source)}
         elif input_shape is not None:
             raise ValueError("`input_shape` goes with a list of layers; this source has its own")
         self._load(arch)
@@ -67,12 +82,12 @@ class Architecture:
     @property
     def layers(self) -> tuple[Layer, ...]:
         """The layers, with every default spelt out."""
-        return tuple(LAYER_TYPES[keys.pop("type")](**keys) for keys in self.to_dict()["layers"])
+        return _layer_objects(self.to_dict()["layers"])
 
     @property
     def width(self) -> int:
         """The channels of the first `Conv` or `Dense`."""
-        return next(int(layer["channels"]) for layer in self._contents["layers"] if "channels" in layer)
+        return next(int(layer["channels"]) for layer in _flat(self._contents["layers"]) if "channels" in layer)
 
     def with_width(self, width: int) -> Architecture:
         """With the hidden stages rescaled in proportion, so that the first has ``width`` channels."""
@@ -90,7 +105,7 @@ class Architecture:
         """With these variances in every stage. ``None`` leaves each stage its own."""
         variances = {"weight_var": weight_var, "bias_var": bias_var}
         contents = self.to_dict()
-        for layer in contents["layers"]:
+        for layer in _flat(contents["layers"]):
             layer.update({key: value for key, value in variances.items() if key in layer and value is not None})
         return type(self)(contents)
 

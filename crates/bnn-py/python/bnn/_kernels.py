@@ -15,11 +15,12 @@ from ._types import Data, Floats, Network, Path, Precision, Reading
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+Kind: TypeAlias = Literal["nngp", "ntk"]
 Simd: TypeAlias = Literal["scalar", "neon", "avx2", "avx512"]
 
 
 class Kernel(Result):
-    """A network's covariance at infinite width. `numpy.asarray` gives its ``matrix``.
+    """A network's covariance at infinite width, or its tangent kernel. `numpy.asarray` gives its ``matrix``.
 
     Attributes
     ----------
@@ -37,12 +38,14 @@ class Kernel(Result):
 
     matrix: NDArray[np.floating[Any]]
     shape: tuple[int, int]
+    kind: Kind
     layer: int
     precision: Precision
     std_error: float
     path: str
     simd: str
     path_reason: str
+    features: int
     tiles: Record
     estimate: Record
 
@@ -58,6 +61,8 @@ def kernel(
     x2: Data | None = None,
     *,
     width: int | None = None,
+    kind: Kind | None = None,
+    features: int | None = None,
     layer: int | None = None,
     precision: Precision | None = None,
     simd: Simd | None = None,
@@ -75,6 +80,11 @@ def kernel(
     ----------
     x, x2
         The inputs of the rows and of the columns, as (inputs, channels, *sites). By default both are ``x``.
+    kind
+        ``"nngp"``, the default, is the covariance of the outputs. ``"ntk"`` is the neural tangent kernel.
+    features
+        Estimate it from wide random networks with this many channels between them, in time linear in the inputs. 0
+        forbids that. By default it is done only if a sampled kernel would take over an hour.
     layer
         The `Conv` or `Dense` stage whose kernel is wanted, from 1. The default is the last.
     precision
@@ -135,6 +145,8 @@ def slurm(
     job_name: str | None = None,
     max_array_size: int | None = None,
     width: int | None = None,
+    kind: Kind | None = None,
+    features: int | None = None,
     layer: int | None = None,
     precision: Precision | None = None,
     simd: Simd | None = None,

@@ -69,6 +69,8 @@ class Posterior(GaussianProcess):
         A sampler's equally weighted draws of the test outputs, as (chain, draw, ...).
     weights
         One network from a sampler's posterior, as a ``state_dict``.
+    features, mean_rms_error, changed_classes
+        For a kernel from features, its channels and what its error does to the means and the classes.
     kernel
         The last kernel that ``mean-field`` learnt on the training inputs.
     """
@@ -95,6 +97,11 @@ class Posterior(GaussianProcess):
     samples: Floats
     weights: Record
     kernel: Floats
+    features: int
+    mean_rms_error: float
+    changed_classes: float
+    train_time: float
+    untrained_directions: int
 
     def to_arviz(self) -> Any:
         """The ``samples`` as ArviZ takes them, under the name ``output`` in the group ``posterior``."""
@@ -116,10 +123,12 @@ def posterior(
     x_test: Data,
     y_test: Data | None = None,
     *,
-    method: Literal["gp", "importance", "smc", "mean-field"],
+    method: Literal["gp", "importance", "smc", "mean-field", "ntk"],
     width: int | None = None,
     labels: bool | None = None,
     noise_var: float | None = None,
+    train_time: float | None = None,
+    features: int | None = None,
     likelihood: Literal["gaussian", "student-t", "bernoulli", "softmax"] | None = None,
     degrees_of_freedom: float | None = None,
     target_ess: float | None = None,
@@ -143,11 +152,17 @@ def posterior(
     ----------
     method
         ``"gp"`` is the infinite-width network. ``"smc"`` samples the finite one, and ``"importance"`` does so for a few
-        examples. ``"mean-field"`` is the very wide network that learns its kernel.
+        examples. ``"mean-field"`` is the very wide network that learns its kernel. ``"ntk"`` is an ensemble of
+        infinite-width networks, trained by gradient flow.
     labels, y_test
         Read ``y`` as class labels, and score the predictions against those of the test inputs.
     noise_var
-        The variance of the noise on each target. ``"gp"`` can choose it by the evidence.
+        The variance of the noise on each target. ``"gp"`` can choose it by the evidence. ``"ntk"`` takes it as a
+        ridge, which is 0 by default.
+    train_time
+        For ``"ntk"``, the learning rate times the steps. By default training runs to the end.
+    features
+        For ``"gp"`` and ``"ntk"``, as for `kernel`.
     likelihood, degrees_of_freedom
         All but ``"gaussian"`` need a sampler.
     target_ess, draws, time_limit
@@ -157,7 +172,7 @@ def posterior(
     out, save_network, kernel_out
         Files for ``samples``, ``weights`` and ``kernel``.
     fit_scale, precision, store
-        As for `gp`.
+        As for `gp`. ``"ntk"`` takes the last two, and its store keeps the tangent kernel.
     max_memory, tolerance, max_iterations
         The bytes to plan for, or a size such as ``"8G"``. Beyond them, ``"gp"`` iterates over a store for the mean.
 
@@ -182,6 +197,7 @@ def gp(
     labels: bool | None = None,
     noise_var: float | None = None,
     fit_scale: bool | None = None,
+    features: int | None = None,
     precision: Precision | None = None,
     store: Path | None = None,
     width: int | None = None,
@@ -199,8 +215,8 @@ def gp(
         Let the evidence choose a scale for the network's output as well as the noise.
     precision
         The type that the kernel is computed in. The solve is always in double precision.
-    store
-        A folder that keeps the training kernel's tiles, as for `kernel`.
+    features, store
+        The channels to estimate the kernel from, and a folder that keeps its tiles, as for `kernel`.
 
     Examples
     --------

@@ -39,6 +39,12 @@ class Progress:
         bar = ("#" * int(BAR_CELLS * share)).ljust(BAR_CELLS, ".")
         self._draw(f"[{bar}] {int(100 * share):3}% {now - self._start:.0f} s  {description}")
 
+    def forewarn(self, text: str) -> None:
+        """Say that a long job is starting, unless no progress is wanted."""
+        if self._choice is not False:
+            self.close()
+            self._write(f"note: {text}\n")
+
     def close(self) -> None:
         """Wipe the line."""
         if self._cell is not None:

@@ -7,7 +7,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Literal, TypeAlias
 
@@ -31,6 +31,14 @@ class Layer:
 
     def _given(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if value is not None}
+
+
+def _entries(layers: Any) -> Any:
+    """A list of layers as a file has it. What is no such list is left for the reader to refuse."""
+    if not isinstance(layers, list | tuple):
+        return layers
+    named = ({"type": layer} if isinstance(layer, str) else layer for layer in layers)
+    return [layer.to_dict() if isinstance(layer, Layer) else layer for layer in named]
 
 
 @dataclass(frozen=True, repr=False)
@@ -97,6 +105,28 @@ class Flatten(Layer):
     """Gives the next `Dense` a weight for every site."""
 
     type = "flatten"
+
+
+@dataclass(frozen=True, repr=False)
+class Residual(Layer):
+    """The sum of two lists of layers on one map. With no ``shortcut``, the map itself is added to the ``branch``."""
+
+    type = "residual"
+    branch: Sequence[Layer | Mapping[str, Any] | str]
+    shortcut: Sequence[Layer | Mapping[str, Any] | str] | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """The entry as an architecture file has it."""
+        return {"type": self.type, **{side: _entries(layers) for side, layers in self._given().items()}}
+
+
+@dataclass(frozen=True, repr=False)
+class LayerNorm(Layer):
+    """(x − mean) / √(variance + ``eps``), ``over`` all of one input's values or the channels at each site."""
+
+    type = "layer_norm"
+    over: Literal["all", "channels"] | None = None
+    eps: float | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -177,3 +207,9 @@ class SiLU(Layer):
     """x times its logistic function."""
 
     type = "silu"
+
+
+class ELU(Layer):
+    """x above 0, and eˣ − 1 below."""
+
+    type = "elu"

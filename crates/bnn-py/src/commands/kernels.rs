@@ -4,7 +4,7 @@ use std::mem;
 use std::path::PathBuf;
 
 use bnn_tasks::kernel::{self, Definition, Entries};
-use bnn_tasks::spelling::{PRECISIONS, SIMD_LEVELS, SPACES};
+use bnn_tasks::spelling::{KINDS, PRECISIONS, SIMD_LEVELS, SPACES};
 use bnn_tasks::{simulate, slurm};
 use pyo3::prelude::*;
 
@@ -16,6 +16,8 @@ fn definition(given: &Arguments<'_>) -> PyResult<Definition> {
     let mut kernel = Definition::new(given.network()?, given.data("x")?);
     kernel.x2 = given.optional_data("x2")?;
     kernel.input = given.input_options()?;
+    kernel.kind = given.choice("kind", KINDS)?.unwrap_or(kernel.kind);
+    kernel.features = given.optional("features")?;
     kernel.layer = given.optional("layer")?;
     kernel.precision = given.choice("precision", PRECISIONS)?.unwrap_or(kernel.precision);
     kernel.simd = given.choice("simd", SIMD_LEVELS)?;

@@ -62,6 +62,8 @@ pub fn posterior<'py>(call: &Call<'py>) -> PyResult<Fields<'py>> {
     request.y_test = given.optional_data("y_test")?;
     given.update("labels", &mut request.labels)?;
     request.noise_var = given.optional("noise_var")?;
+    request.train_time = given.optional("train_time")?;
+    request.features = given.optional("features")?;
     request.likelihood = given.choice("likelihood", LIKELIHOODS)?.unwrap_or(request.likelihood);
     request.kernel_out = given.optional("kernel_out")?;
     request.input = given.input_options()?;

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::sections::certificate::Certificate;
 use super::sections::classification::Classification;
+use super::sections::ensemble::Ensemble;
 use super::sections::finite_posterior::FinitePosterior;
 use super::sections::finite_width::FiniteWidth;
 use super::sections::kernel::Kernel;
@@ -37,6 +38,9 @@ pub struct Analysis {
     /// The limit kernel.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kernel: Option<Kernel>,
+    /// The Bayesian prediction beside that of networks trained by gradient descent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ensemble: Option<Ensemble>,
     /// How fast finite networks' kernels close on it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finite_width: Option<FiniteWidth>,

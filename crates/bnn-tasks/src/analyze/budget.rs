@@ -20,9 +20,14 @@ const PLANNED_SHARE: f64 = 0.85;
 const MAIN_SHARE: f64 = 0.25;
 /// What the sections on finite networks take together, apart from the tails.
 const FINITE_SECONDS: f64 = 12.0;
+/// What the comparison with a trained ensemble takes, and the eigendecompositions in it.
+const ENSEMBLE_SECONDS: f64 = 2.0;
+const ENSEMBLE_EIGENS: f64 = 3.0;
+/// A sampled kernel comes from features if there is no time for this many examples entry by entry.
+const USEFUL_EXAMPLES: usize = 200;
 /// No budget is so small that the examples get less than this.
 const LEAST_SECONDS: f64 = 0.02;
-/// Seconds for each unit of [`Kernel::work_per_pair`], and for each value that is read.
+/// Seconds for each unit of [`Kernel::work`], and for each value that is read.
 const KERNEL_PACE: f64 = 0.45e-9;
 const READING_PACE: f64 = 2.5e-8;
 /// For m rows: seconds over m³ for one eigendecomposition, and over m² × outputs for tuning a certificate.
@@ -82,15 +87,20 @@ impl Budget {
         (self.seconds / USUAL_SECONDS).min(1.0)
     }
 
+    /// Whether a `kernel` leaves too few of the `wanted` examples for a useful report.
+    pub fn is_too_slow(self, kernel: &Kernel, wanted: usize) -> bool {
+        KERNEL_PACE * kernel.work(wanted.min(USEFUL_EXAMPLES), None) > MAIN_SHARE * self.seconds
+    }
+
     /// How many examples fit, if there are that many.
     pub fn examples(self, data: &Dataset, kernel: &Kernel, host: &Host) -> Result<usize> {
         let (sites, outputs) = (data.arch.output().sites() as f64, data.arch.output().channels as f64);
-        let is_certified = data.answers.task() == Task::Classification;
+        let is_certified = data.answers.task() == Task::Classification && kernel.is_exact();
         let seconds = |count: usize| {
-            let (pairs, rows) = (0.5 * (count as f64).powi(2), 0.8 * count as f64 * sites);
+            let rows = 0.8 * count as f64 * sites;
             let eigen = EIGEN_PACE * rows.powi(3);
             let certificate = if is_certified { eigen + TUNING_PACE * rows * rows * (outputs + 2.0) } else { 0.0 };
-            KERNEL_PACE * kernel.work_per_pair() * pairs + eigen + certificate
+            KERNEL_PACE * kernel.work(count, None) + eigen + certificate
         };
         if seconds(MIN_EXAMPLES) > self.seconds.max(1.0) {
             refuse!(
@@ -108,6 +118,18 @@ impl Budget {
         let by_memory = if by_memory > 1000 { by_memory / 1000 * 1000 } else { by_memory };
         let counts = MIN_EXAMPLES..=data.inputs.count().min(by_memory);
         Ok(counts.take_while(|&count| seconds(count) <= allowed.max(LEAST_SECONDS)).last().unwrap_or(MIN_EXAMPLES))
+    }
+
+    /// On how many of the `available` examples to train an ensemble, whose kernel is `tangent`.
+    pub fn ensemble_examples(self, arch: &Architecture, tangent: &Kernel, available: usize) -> Result<usize> {
+        let seconds = |count: usize| {
+            let rows = (count * arch.output().sites()) as f64;
+            KERNEL_PACE * tangent.work(count, None) + ENSEMBLE_EIGENS * EIGEN_PACE * rows.powi(3)
+        };
+        let fits = |count: &usize| seconds(*count) <= self.scale() * ENSEMBLE_SECONDS;
+        let reason =
+            "the tangent kernel takes too long for the budget; `bnn posterior --method ntk` trains the ensemble";
+        (MIN_EXAMPLES..=available).take_while(fits).last().ok_or(reason).or_fail()
     }
 
     /// How many networks to draw in kernel space, or `None` if too few would fit to give an error bar.

@@ -34,6 +34,7 @@ use self::saving::Saver;
 pub use self::scaling::Scaling;
 use self::sections::certificate::Certificate;
 use self::sections::classification::Classification;
+use self::sections::ensemble::Ensemble;
 use self::sections::finite_posterior::FinitePosterior;
 use self::sections::finite_width::FiniteWidth;
 use self::sections::kernel::Kernel;
@@ -100,6 +101,7 @@ fn steps<'a>(study: &'a Study, certificate: Settings) -> Vec<Step<'a>> {
     steps.extend([
         Step::required(|| Ok(Overview::of(study)), |all, found| all.data = Some(found)),
         Step::required(|| Kernel::of(study), |all, found| all.kernel = Some(found)),
+        Step::optional(|| study.in_time(Ensemble::of), |all, found| all.ensemble = Some(found)),
         Step::optional(|| study.in_time(FiniteWidth::of), |all, found| all.finite_width = Some(found)),
         Step::optional(|| study.in_time(Rates::of), |all, found| all.rates = Some(found)),
         Step::optional(|| study.in_time(Tails::of), |all, found| all.tails = Some(found)),

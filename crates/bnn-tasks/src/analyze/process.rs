@@ -1,9 +1,10 @@
 //! The infinite-width posterior on the study's split, shared by classification and regression.
 
 use bnn_io::Result;
-use bnn_io::wording::Blame;
+use bnn_io::data::Targets;
+use bnn_io::wording::{Blame, refuse};
 use bnn_posterior::{Gaussian, Prediction, Rounding, best_scale_and_noise};
-use faer::MatRef;
+use faer::{ColRef, Mat, MatRef};
 use serde::Serialize;
 
 use super::report::Concern;
@@ -36,6 +37,37 @@ impl Fit {
             format!("a jitter of {} was added to the noise variance to factorise the kernel", short(self.jitter));
         let texts = (self.jitter > 0.0).then_some(warning).into_iter().chain(self.rounding.warning());
         texts.map(|text| Concern { kind: WarningKind::Rounding, text }).collect()
+    }
+}
+
+/// Targets come in any units. For each channel, (target − offset) / scale has the prior's mean and variance.
+pub struct Standardised {
+    pub offsets: Vec<f64>,
+    pub scales: Vec<f64>,
+}
+
+impl Standardised {
+    /// The standardised targets of the first `examples`, with a kernel's rows, and the units that they are in.
+    pub fn fit(study: &Study, targets: &Targets, examples: usize) -> Result<(Mat<f64>, Self)> {
+        let values = &targets.values[..examples * study.arch.output().values()];
+        let train = study.layout(examples).to_matrix(values).or_fail()?;
+        let rows = train.nrows() as f64;
+        let offsets: Vec<f64> = train.col_iter().map(|column| column.sum() / rows).collect();
+        let scale = |(column, offset): (ColRef<'_, f64>, &f64)| {
+            let variance = column.iter().map(|y| (y - offset).powi(2)).sum::<f64>() / rows;
+            if variance > 0.0 { (variance / study.mean_variance()).sqrt() } else { 1.0 }
+        };
+        let scales: Vec<f64> = train.col_iter().zip(&offsets).map(scale).collect();
+        if !scales.iter().all(|scale| scale.is_normal()) {
+            refuse!("⟦y⟧: the targets' variance is out of the range of doubles; rescale them to be nearer 1");
+        }
+        let standardised = Mat::from_fn(train.nrows(), train.ncols(), |i, c| (train[(i, c)] - offsets[c]) / scales[c]);
+        Ok((standardised, Self { offsets, scales }))
+    }
+
+    /// A standardised `value` in the targets' own units.
+    pub fn restore(&self, value: f64, channel: usize) -> f64 {
+        self.offsets[channel] + self.scales[channel] * value
     }
 }
 

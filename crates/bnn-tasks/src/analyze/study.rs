@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use bnn_io::wording::{fail, refuse};
 use bnn_io::{Result, Step};
+use bnn_posterior::OutputLayout;
 use cnn_arch::{Architecture, Inputs};
 use faer::Mat;
 use gp_kernel::{Kernel, KernelOptions};
@@ -12,6 +13,7 @@ use super::budget::{Budget, KERNEL_COPIES};
 use super::dataset::Dataset;
 use super::split::TEST_ONE_IN;
 use crate::kernel::Engine;
+use crate::kernel::method::USUAL_FEATURES;
 use crate::session::Session;
 
 /// A network and shuffled examples: the training ones first, then the test ones.
@@ -24,7 +26,9 @@ pub struct Study<'a> {
     pub rows: Vec<usize>,
     /// How many examples there were before any were left out.
     pub examples_given: usize,
-    /// How the kernel was computed.
+    /// What the kernel was made with.
+    pub options: KernelOptions,
+    /// How it was computed.
     pub engine: Engine,
     /// The largest standard error of an entry: 0 unless the kernel had to be sampled.
     pub kernel_std_error: f64,
@@ -38,6 +42,10 @@ impl<'a> Study<'a> {
         let (arch, examples_given) = (data.arch.clone(), data.inputs.count());
         let mut options = KernelOptions::default();
         options.seed = session.seed;
+        let wanted = max_examples.unwrap_or(usize::MAX).min(examples_given);
+        if !arch.has_exact_kernel() && budget.is_too_slow(&Kernel::new(&arch, options)?, wanted) {
+            options.features = Some(USUAL_FEATURES);
+        }
         let kernel = Kernel::new(&arch, options)?;
         let count =
             max_examples.map_or_else(|| budget.examples(&data, &kernel, &session.host), Ok)?.min(examples_given);
@@ -52,8 +60,18 @@ impl<'a> Study<'a> {
         let limit = kernel.matrix(&data.inputs, &session.host.step("infinite width"))?;
         let engine = Engine::of(&kernel);
         let kernel_std_error = limit.std_error;
-        let study =
-            Self { session, budget, arch, data, rows, examples_given, engine, kernel_std_error, kernel: limit.values };
+        let study = Self {
+            session,
+            budget,
+            arch,
+            data,
+            rows,
+            examples_given,
+            options,
+            engine,
+            kernel_std_error,
+            kernel: limit.values,
+        };
         if !study.mean_variance().is_normal() {
             refuse!(
                 "{}: the network's output is 0 on every training input; check the inputs and ⟦divide_by⟧",
@@ -84,6 +102,11 @@ impl<'a> Study<'a> {
     /// The test examples.
     pub fn test(&self) -> Range<usize> {
         self.rows.len() - self.rows.len() / TEST_ONE_IN..self.rows.len()
+    }
+
+    /// How the outputs on so many examples are laid out.
+    pub fn layout(&self, examples: usize) -> OutputLayout {
+        OutputLayout { examples, channels: self.arch.output().channels, sites: self.arch.output().sites() }
     }
 
     /// The inputs of the first few training examples, which the shuffle has made a random pick.

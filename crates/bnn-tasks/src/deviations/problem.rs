@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use bnn_io::data::{Array, Data, Reader};
-use bnn_io::wording::{refuse, shape_text};
+use bnn_io::wording::{Blame, refuse, shape_text};
 use bnn_io::{Error, Message, Result};
 use cnn_arch::{Architecture, Inputs};
 use faer::{Mat, MatRef};
@@ -64,6 +64,7 @@ impl Problem {
         let expected = format!("a number from {} to {}", EFFORTS.start(), EFFORTS.end());
         checks::require("effort", Some(self.effort), |effort| EFFORTS.contains(&effort), &expected)?;
         let arch = self.network.load()?;
+        arch.chain().blame(self.network.place())?;
         if arch.hidden_stages().is_empty() {
             let place = self.network.place();
             refuse!("{place}: with no hidden stage the kernel is not random; expected 2 or more conv or dense stages");

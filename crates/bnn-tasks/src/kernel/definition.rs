@@ -1,12 +1,15 @@
 //! Which kernel is wanted. A kernel's request and a cluster's share this.
 
+use std::path::Path;
+
 use bnn_io::Result;
 use bnn_io::data::Data;
 use bnn_io::store::Job;
 use bnn_io::wording::refuse;
 use cnn_arch::{Architecture, Inputs};
-use gp_kernel::{Kernel, KernelOptions, Precision, SimdLevel};
+use gp_kernel::{Kernel, KernelKind, KernelOptions, Precision, SimdLevel};
 
+use super::method::{self, Wishes};
 use crate::files::NamedPaths;
 use crate::session::Session;
 use crate::settings::Settings;
@@ -25,6 +28,11 @@ pub struct Definition {
     pub x2: Option<Data>,
     /// How both are read.
     pub input: InputOptions,
+    /// The covariance, or the tangent kernel.
+    pub kind: KernelKind,
+    /// The channels of the random networks to estimate it from. 0 forbids that. `None` uses them only if a sampled
+    /// kernel would take over an hour entry by entry, or if a store already does.
+    pub features: Option<usize>,
     /// The stage whose kernel is wanted, from 1. `None` is the last.
     pub layer: Option<usize>,
     /// The type that the tuned engine works in, and that a saved kernel holds.
@@ -66,6 +74,8 @@ impl Definition {
             x: x.into(),
             x2: None,
             input: InputOptions::default(),
+            kind: KernelKind::default(),
+            features: None,
             layer: None,
             precision: Precision::default(),
             simd: None,
@@ -78,14 +88,18 @@ impl Definition {
         NamedPaths::default().source("arch", &self.network.arch).source("x", &self.x).source("x2", &self.x2)
     }
 
-    /// Reads the files.
-    pub(crate) fn load(&self, session: &Session) -> Result<Loaded> {
+    /// Reads the files, and chooses the method, in which a `store` has a say.
+    pub(crate) fn load(&self, store: Option<&Path>, session: &Session) -> Result<Loaded> {
         let side = self.tile_size.map(usize::from);
         checks::count("tile_size", side)?;
         let whole = self.network.load()?;
         let stages = whole.stages().len();
         let layer = self.layer.unwrap_or(stages);
         let Some(arch) = whole.truncated(layer) else {
+            if (1..=stages).contains(&layer) {
+                let outside: Vec<usize> = (1..=stages).filter(|&stage| whole.truncated(stage).is_some()).collect();
+                refuse!("⟦layer⟧ {layer}: that stage is inside a residual; use one of {outside:?}");
+            }
             refuse!("⟦layer⟧ {layer}: the network has {stages} conv and dense stages; use 1 to {stages}");
         };
         let mut reader = self.input.reader(&session.host)?;
@@ -94,10 +108,13 @@ impl Definition {
         let columns = self.x2.as_ref().map(read).transpose()?;
 
         let mut options = KernelOptions::default();
+        options.kind = self.kind;
         options.precision = self.precision;
         options.simd = self.simd.map(widest_up_to);
         options.plain = self.plain;
         options.seed = session.seed;
+        let work = |kernel: &Kernel| kernel.work(rows.count(), columns.as_ref().map(Inputs::count));
+        options.features = method::features(&arch, options, Wishes { features: self.features, store }, work)?;
         let kernel = Kernel::new(&arch, options)?;
         Ok(Loaded { layer, arch, kernel, options, rows, columns, side })
     }
@@ -105,7 +122,7 @@ impl Definition {
     /// The flags that ask another process for the same kernel.
     pub(crate) fn settings(&self) -> Settings {
         // Every field is named, so that a new one cannot be forgotten here.
-        let Self { network, x, x2, input, layer, precision, simd, plain, tile_size } = self;
+        let Self { network, x, x2, input, kind, features, layer, precision, simd, plain, tile_size } = self;
         let Network { arch, width } = network;
         let InputOptions { divide_by, format } = input;
         Settings::default()
@@ -114,6 +131,8 @@ impl Definition {
             .source("x", Some(x))
             .source("x2", x2.as_ref())
             .number("divide-by", *divide_by)
+            .choice("kind", Some(kind))
+            .count("features", *features)
             .count("layer", *layer)
             .choice("precision", Some(precision))
             .word("simd", SIMD_LEVELS.iter().find(|(_, level, _)| Some(*level) == *simd).map(|(word, ..)| word))

@@ -9,7 +9,7 @@ use serde::Serialize;
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Engine {
-    /// `tuned` or `plain`.
+    /// `tuned`, `plain` or `features`.
     pub path: &'static str,
     /// The tuned engine's instructions.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -17,14 +17,19 @@ pub struct Engine {
     /// Why the plain recursion ran.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path_reason: Option<String>,
+    /// The channels of the random networks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub features: Option<usize>,
 }
 
 impl Engine {
     pub(crate) fn of(kernel: &Kernel) -> Self {
+        let named = |path| Self { path, simd: None, path_reason: None, features: None };
         match kernel.path() {
-            Path::Tuned(level) => Self { path: "tuned", simd: Some(level.to_string()), path_reason: None },
-            Path::Plain(reason) => Self { path: "plain", simd: None, path_reason: Some(reason.clone()) },
-            other => Self { path: "other", simd: None, path_reason: Some(other.to_string()) },
+            Path::Tuned(level) => Self { simd: Some(level.to_string()), ..named("tuned") },
+            Path::Plain(reason) => Self { path_reason: Some(reason.clone()), ..named("plain") },
+            Path::Features(channels) => Self { features: Some(*channels), ..named("features") },
+            other => Self { path_reason: Some(other.to_string()), ..named("other") },
         }
     }
 }
@@ -32,6 +37,7 @@ impl Engine {
 impl fmt::Display for Engine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} engine", self.path)?;
-        self.simd.iter().chain(&self.path_reason).try_for_each(|detail| write!(f, ", {detail}"))
+        let channels = self.features.map(|channels| format!("{channels} channels"));
+        self.simd.iter().chain(&self.path_reason).chain(&channels).try_for_each(|detail| write!(f, ", {detail}"))
     }
 }

@@ -12,9 +12,11 @@ use crate::session::Session;
 
 /// The sample grows fourfold until it takes this long, or is a whole tile.
 const ENOUGH: Duration = Duration::from_millis(300);
-/// The least side of a sample that fills the SIMD lanes, and the work, in nanoseconds, that such a sample may take.
-const FULL_SIDE: usize = 16;
-const MOST_SAMPLE_WORK: f64 = 6e10;
+/// The least side of a sample. The tuned engine must fill its SIMD lanes, and the plain one needs pairs for its threads.
+const TUNED_SIDE: usize = 16;
+const PLAIN_SIDE: usize = 4;
+/// If that sample takes more work than this, in nanoseconds, the estimate is from a count of work alone.
+const MOST_SAMPLE_WORK: f64 = 3e9;
 
 /// What a kernel would cost.
 #[derive(Clone, Debug, Serialize)]
@@ -22,7 +24,7 @@ const MOST_SAMPLE_WORK: f64 = 6e10;
 pub struct Estimate {
     /// Of computing the missing tiles on `threads` threads, without reading and writing files.
     pub seconds: f64,
-    /// Whether the sample left SIMD lanes idle, so that the run may be up to 30 times as fast.
+    /// Whether there were too few inputs to fill the sample's SIMD lanes, so that the run may be faster.
     pub seconds_is_upper_bound: bool,
     /// The threads that were timed.
     pub threads: usize,
@@ -38,7 +40,7 @@ pub struct Estimate {
     pub tiles_stored: usize,
     /// The pairs of inputs still to compute.
     pub pairs: u64,
-    /// The pairs that were timed.
+    /// The pairs that were timed. With none, `seconds` is from a count of work, and may be off by a factor of 3.
     pub pairs_timed: u64,
 }
 
@@ -59,15 +61,20 @@ impl DryRun<'_> {
         let share = shard.tiles(tiling);
         let (stored, missing): (Vec<_>, Vec<_>) = share.partition(|&tile| store.is_some_and(|store| store.has(tile)));
         let pairs: u64 = missing.iter().map(|&tile| tiling.pairs(tile)).sum();
-        let (pairs_timed, time) = if pairs == 0 { (0, Duration::ZERO) } else { time_sample(job, tiling, session)? };
+        let sample = if pairs == 0 { None } else { time_sample(job, tiling, session)? };
+        let (pairs_timed, seconds) = match sample {
+            Some((timed, time)) => (timed, time.as_secs_f64() * pairs as f64 / timed as f64),
+            None => (0, 1e-9 * work_of_tiles(job, tiling, missing.iter().copied()) / session.threads as f64),
+        };
 
         let precision = job.options.precision;
         let store_bytes = missing.iter().map(|&tile| tile_bytes(tiling, tile, precision)).sum();
         let (rows, columns) = tiling.shape();
         let out_bytes = rows as f64 * columns as f64 * if precision == Precision::F32 { 4.0 } else { 8.0 };
         Ok(Estimate {
-            seconds: time.as_secs_f64() * pairs as f64 / pairs_timed.max(1) as f64,
-            seconds_is_upper_bound: is_tuned(job) && pairs_timed < pairs.min((FULL_SIDE * FULL_SIDE / 2) as u64),
+            seconds,
+            seconds_is_upper_bound: is_tuned(job)
+                && (1..pairs.min((TUNED_SIDE * TUNED_SIDE / 2) as u64)).contains(&pairs_timed),
             threads: session.threads,
             memory_bytes: needs::total_bytes(job, tiling, destination, session.threads),
             store_bytes: if matches!(destination, Destination::Memory) { 0 } else { store_bytes },
@@ -84,26 +91,36 @@ fn is_tuned(job: Job) -> bool {
     matches!(job.kernel.path(), gp_kernel::Path::Tuned(_))
 }
 
-/// Computes one small tile of the real inputs, and returns its pairs and its time.
-fn time_sample(job: Job, tiling: Tiling, session: &Session) -> Result<(u64, Duration)> {
+/// In nanoseconds on one core.
+pub(super) fn work_of_tiles(job: Job, tiling: Tiling, tiles: impl Iterator<Item = usize>) -> f64 {
+    let of_tile = |tile: usize| {
+        let (rows, columns) = tiling.ranges(tile);
+        job.kernel.work(rows.len(), (!tiling.is_diagonal(tile)).then_some(columns.len()))
+    };
+    tiles.map(of_tile).sum()
+}
+
+/// Computes one small tile of the real inputs, and returns its pairs and its time. `None` if even that would be slow,
+/// and for features, whose time is not in proportion to the pairs.
+fn time_sample(job: Job, tiling: Tiling, session: &Session) -> Result<Option<(u64, Duration)>> {
+    let mut side = if is_tuned(job) { TUNED_SIDE } else { PLAIN_SIDE };
+    if job.options.features.is_some() || job.kernel.work(side, Some(side)) > MOST_SAMPLE_WORK {
+        return Ok(None);
+    }
     let progress = session.host.step("timing a sample");
     let (rows, columns) = tiling.inputs();
     let largest = tiling.side().min(rows.max(columns));
-    // On the tuned engine one pair costs as much as a whole vector of them, so a smaller sample would mislead.
-    let is_affordable = job.kernel.work_per_pair() * (FULL_SIDE * FULL_SIDE) as f64 <= MOST_SAMPLE_WORK;
-    let mut side = if is_tuned(job) && is_affordable { FULL_SIDE.min(largest) } else { 1 };
     loop {
+        side = side.min(largest);
         let tiles = job.tiles()?.with_side(side);
         // Most tiles lie off the diagonal, and the first of those is tile 1.
         let tile = usize::from(tiling.is_symmetric() && 2 * side <= rows);
         let start = Instant::now();
         tiles.tile(tile, &progress)?;
-        let (pairs, time) = (tiles.tiling().pairs(tile), start.elapsed());
-        // Too few pairs leave threads and SIMD lanes idle, which only a very slow pair excuses.
-        let is_enough = time >= if side >= FULL_SIDE && pairs >= session.threads as u64 { ENOUGH } else { 10 * ENOUGH };
-        if is_enough || side >= largest {
-            return Ok((pairs, time));
+        let time = start.elapsed();
+        if time >= ENOUGH || side >= largest {
+            return Ok(Some((tiles.tiling().pairs(tile), time)));
         }
-        side = largest.min(2 * side);
+        side *= 2;
     }
 }

@@ -1,17 +1,18 @@
-//! The network's covariance at infinite width.
+//! The network's covariance at infinite width, or its tangent kernel.
 
 mod definition;
 mod engine;
 mod entries;
 mod estimate;
 mod export;
+pub(crate) mod method;
 pub(crate) mod needs;
 
 use std::path::PathBuf;
 
 use bnn_io::Result;
 use bnn_io::store::{Job, Shard, Store};
-use gp_kernel::{Precision, TileSource};
+use gp_kernel::{KernelKind, Precision, TileSource};
 use serde::Serialize;
 
 pub use self::definition::Definition;
@@ -21,6 +22,7 @@ use self::estimate::DryRun;
 pub use self::estimate::Estimate;
 use self::needs::Destination;
 use crate::files::OutputFile;
+use crate::numbers::short;
 use crate::session::Session;
 use crate::{Context, Outcome, WarningKind, checks, json};
 
@@ -51,6 +53,9 @@ pub struct Request {
 pub struct Kernel {
     /// Its rows and columns, each indexed `site·count + input`.
     pub shape: [usize; 2],
+    /// The covariance, or the tangent kernel.
+    #[serde(serialize_with = "json::as_text")]
+    pub kind: KernelKind,
     /// The stage whose kernel it is, from 1.
     pub layer: usize,
     /// The type that it was computed in.
@@ -111,11 +116,12 @@ impl Request {
     fn work(&self, session: &Session) -> Result<Kernel> {
         let host = &session.host;
         let out = OutputFile::check_optional("out", self.out.as_deref(), &session.files)?;
-        let loaded = self.kernel.load(session)?;
+        let loaded = self.kernel.load(self.store.as_deref(), session)?;
         let job = loaded.job();
         let (rows, columns) = job.tiles()?.tiling().shape();
         let mut kernel = Kernel {
             shape: [rows, columns],
+            kind: job.options.kind,
             layer: loaded.layer,
             precision: job.options.precision,
             engine: Engine::of(job.kernel),
@@ -155,6 +161,12 @@ impl Request {
             return Ok(kernel);
         }
         fits?;
+        let missing = self
+            .shard
+            .unwrap_or(Shard::WHOLE)
+            .tiles(tiling)
+            .filter(|&tile| !found.as_ref().is_some_and(|store| store.has(tile)));
+        session.forewarn("this kernel", estimate::work_of_tiles(job, tiling, missing));
 
         if let Some(folder) = &self.store {
             let store = found.map_or_else(|| Store::open(folder, job, host), Ok)?;
@@ -170,6 +182,14 @@ impl Request {
             }
             kernel.std_error = Some(std_error);
             kernel.matrix = Some(entries);
+        }
+        if let (None, Some(channels), Some(error)) = (self.kernel.features, job.options.features, kernel.std_error) {
+            let text = format!(
+                "{}; an entry has a standard error of up to {}, which more ⟦features⟧ make smaller",
+                method::why_features(channels),
+                short(error)
+            );
+            session.warn(WarningKind::SampledKernel, [text]);
         }
         Ok(kernel)
     }
@@ -216,10 +236,15 @@ fn load(store: &Store, job: Job, session: &Session) -> Result<Option<Entries>> {
 fn rounding_warning(job: Job) -> Option<String> {
     let errors = [job.rows].into_iter().chain(job.columns).map(|inputs| job.kernel.single_precision_error(inputs));
     let error = errors.fold(0.0, f64::max);
-    (error > LARGE_ROUNDING).then(|| {
-        format!(
-            "through `sign`, or a bounded activation at a large variance, f32 entries of nearly parallel inputs can \
-             be off by {error:.0e} of their variance, and by more after a second one; use ⟦precision⟧ f64"
-        )
+    (error > LARGE_ROUNDING).then(|| match job.options.kind {
+        KernelKind::Ntk => format!(
+            "in a tangent kernel, f32 entries of inputs that are nearly parallel and not equal can be off by \
+             {error:.0e} of their variance; if the data have such pairs, use ⟦precision⟧ f64"
+        ),
+        _ => format!(
+            "through `sign`, a bounded activation at a large variance, or a `layer_norm` of an activated map, f32 \
+             entries of nearly parallel inputs can be off by {error:.0e} of their variance, and by more after a \
+             second one; use ⟦precision⟧ f64"
+        ),
     })
 }

@@ -27,6 +27,9 @@ impl Request {
         checks::needs("tolerance", gp.tolerance.is_some(), "store", gp.store.is_some())?;
         checks::needs("max_iterations", gp.max_iterations.is_some(), "store", gp.store.is_some())?;
         checks::needs("y_test", self.y_test.is_some(), "x_test", self.x_test.is_some())?;
+        if let Some(time) = self.train_time.filter(|time| time.is_nan() || *time < 0.0) {
+            refuse!("⟦train_time⟧ {time}: expected a time of 0 or more; leave it out to train to the end");
+        }
         if gp.fit_scale && self.noise_var.is_some() {
             refuse!("⟦fit_scale⟧ chooses the noise as well as the scale; leave out ⟦noise_var⟧");
         }
@@ -45,17 +48,23 @@ impl Request {
             ("⟦out⟧", sampling.out.is_some()),
             ("⟦save_network⟧", sampling.save_network.is_some()),
         ]);
-        if let Some(argument) = of_samplers.filter(|_| matches!(method, Method::Gp | Method::MeanField)) {
+        if let Some(argument) = of_samplers.filter(|_| matches!(method, Method::Gp | Method::MeanField | Method::Ntk)) {
             refuse!("{argument} does not apply to ⟦method⟧ {method}; leave it out, or use ⟦method⟧ importance or smc");
         }
         let of_gp = first_given([
-            ("⟦store⟧", gp.store.is_some()),
+            ("⟦store⟧", gp.store.is_some() && *method != Method::Ntk),
+            ("⟦features⟧", self.features.is_some() && *method != Method::Ntk),
             ("⟦fit_scale⟧", gp.fit_scale),
-            ("⟦precision⟧", gp.precision.is_some()),
+            ("⟦precision⟧", gp.precision.is_some() && *method != Method::Ntk),
             ("⟦max_memory⟧", gp.max_memory.is_some()),
+            ("⟦tolerance⟧", gp.tolerance.is_some()),
+            ("⟦max_iterations⟧", gp.max_iterations.is_some()),
         ]);
         if let Some(argument) = of_gp.filter(|_| *method != Method::Gp) {
             refuse!("{argument} does not apply to ⟦method⟧ {method}; leave it out, or use ⟦method⟧ gp");
+        }
+        if self.train_time.is_some() && *method != Method::Ntk {
+            refuse!("⟦train_time⟧ does not apply to ⟦method⟧ {method}; leave it out, or use ⟦method⟧ ntk");
         }
         if self.kernel_out.is_some() && *method != Method::MeanField {
             refuse!("⟦kernel_out⟧ does not apply to ⟦method⟧ {method}; leave it out, or use ⟦method⟧ mean-field");

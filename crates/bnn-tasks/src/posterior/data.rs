@@ -3,7 +3,7 @@
 use bnn_io::data::{Array, Data, Labels, Reader, Targets};
 use bnn_io::wording::Blame;
 use bnn_io::{Host, Result};
-use bnn_posterior::{OutputLayout, class_targets};
+use bnn_posterior::{OutputLayout, Prediction, Rounding, class_targets};
 use cnn_arch::{Architecture, Inputs};
 use faer::Mat;
 
@@ -97,6 +97,34 @@ impl Tests {
     /// The same, from a matrix with a kernel's rows and a column for each channel.
     pub fn predictions_of(&self, matrix: &Mat<f64>) -> NdArray {
         self.predictions(self.layout.to_array(|row, channel| matrix[(row, channel)]))
+    }
+
+    /// The inputs that are predicted at once, for a batch of about so many `rows`.
+    fn batch(&self, rows: usize) -> usize {
+        (rows / self.layout.sites).max(1)
+    }
+
+    /// The rows that such a batch really has.
+    pub fn batch_rows(&self, rows: usize) -> usize {
+        self.layout.sites * self.batch(rows).min(self.layout.examples)
+    }
+
+    /// The means, the variances and the largest rounding that `predict` gives, on one batch after another.
+    pub fn predict_in_batches(
+        &self,
+        rows: usize,
+        predict: impl Fn(&Inputs) -> Result<(Prediction, Rounding)>,
+    ) -> Result<(NdArray, NdArray, Rounding)> {
+        let (mut means, mut variances, mut most_rounding) = (Vec::new(), Vec::new(), Rounding::default());
+        for first in (0..self.layout.examples).step_by(self.batch(rows)) {
+            let inputs = self.inputs.select(first..self.layout.examples.min(first + self.batch(rows)));
+            let (prediction, rounding) = predict(&inputs)?;
+            let part = OutputLayout { examples: inputs.count(), ..self.layout };
+            means.extend(part.to_array(|row, channel| prediction.mean[(row, channel)]));
+            variances.extend(part.to_array(|row, _| prediction.variance[row]));
+            most_rounding = most_rounding.max(rounding);
+        }
+        Ok((self.predictions(means), self.predictions(variances), most_rounding))
     }
 
     /// If the targets are labels, adds those that the `posterior` predicts, and scores them against any true ones.

@@ -8,13 +8,14 @@ use bnn_io::wording::{Blame, Bytes, refuse};
 use bnn_posterior::{
     Gaussian, GpPosterior, IterativeOptions, OutputLayout, best_noise_var, best_scale_and_noise, predicted_classes,
 };
-use gp_kernel::{TileSource, Tiling, assemble};
+use gp_kernel::{KernelKind, TileSource, Tiling, assemble};
 
 use super::data::{Task, Tests};
 use super::prior::Prior;
-use super::process::{GaussianProcess, TEST_COLUMNS};
+use super::process::GaussianProcess;
 use super::result::{Cholesky, LeaveOneOut, Posterior};
-use super::{iterative, scores, target_size};
+use super::second_draw::SecondDraw;
+use super::{feature_space, iterative, scores, target_size};
 use crate::WarningKind;
 use crate::scaled_gp::ScaledGp;
 
@@ -28,8 +29,11 @@ enum Solver<'a> {
 pub fn run(task: &Task, tests: Option<&Tests>) -> Result<Posterior> {
     let Task { request, session, .. } = task;
     let given_noise = request.noise_var.map(Gaussian::new).transpose().blame("⟦noise_var⟧")?;
-    let prior =
-        Prior::new(&task.training.arch, request.gp.precision.unwrap_or_default(), session.seed).map(Arc::new)?;
+    let prior = Arc::new(Prior::of_task(task, tests, KernelKind::Nngp)?);
+    let is_large = task.training.targets.nrows() > feature_space::FEWEST_ROWS && request.gp.store.is_none();
+    if let Some(tests) = tests.filter(|_| is_large && prior.options.features.is_some()) {
+        return feature_space::run(task, tests, prior.options, given_noise);
+    }
     prior.require_memory(0.0, session)?;
     let job = Job::new(&task.training.arch, &prior.kernel, prior.options, &task.training.inputs);
     let computed = prior.kernel.tiles(&task.training.inputs, None).blame("⟦x⟧")?;
@@ -37,8 +41,9 @@ pub fn run(task: &Task, tests: Option<&Tests>) -> Result<Posterior> {
     // A refused job must leave no new store, and an old one may have tiles of another size.
     let folder = request.gp.store.as_deref();
     let stored = folder.map(|folder| Store::find(folder, job, &session.host)).transpose()?.flatten();
-    let tiling = stored.map_or(computed.tiling(), |store| store.tiling());
+    let tiling = stored.as_ref().map_or(computed.tiling(), |store| store.tiling());
     let solver = choose_solver(task, tests, &prior, tiling, given_noise)?;
+    session.forewarn("this posterior", prior.work(task, tests, stored.is_some()));
 
     let store = folder.map(|folder| Store::open(folder, job, &session.host)).transpose()?;
     if let Some(store) = &store {
@@ -51,7 +56,7 @@ pub fn run(task: &Task, tests: Option<&Tests>) -> Result<Posterior> {
         Solver::Iterative(tests, noise, spare) => iterative::run(task, tests, &prior, tiles, noise, spare)?,
     };
     session.warn_of_files(store.and_then(|store| store.warning()));
-    session.warn(WarningKind::SampledKernel, prior.sampling_warning());
+    session.warn(WarningKind::SampledKernel, prior.sampling_warning().filter(|_| posterior.feature_error.is_none()));
     Ok(posterior)
 }
 
@@ -74,7 +79,9 @@ fn choose_solver<'a>(
     // The factor beside the kernel or its own inverse, or beside a batch of the cross kernel twice. Choosing the
     // noise takes an eigendecomposition.
     let squares = if noise.is_none() { 4.0 } else { 1.0 };
-    let batch = test_rows.min(TEST_COLUMNS.max(sites) as f64);
+    // A second draw of features is fitted beside the first.
+    let squares = if prior.options.features.is_some() { f64::max(squares, 2.0) } else { squares };
+    let batch = tests.map_or(0, |tests| tests.batch_rows(prior.test_columns())) as f64;
     let whole = shared + 8.0 * rows * (rows + (squares * rows).max(2.0 * batch) + 4.0 * channels as f64);
     let least = shared + IterativeOptions::least_bytes(tiling, channels, threads);
 
@@ -153,10 +160,20 @@ fn factorised(
     session.warn(WarningKind::Rounding, jitter_warning(&process.posterior));
     let single_precision = prior.single_precision_warning(&task.training.inputs, &variances, noise, scale * scale);
 
+    let options = prior.options;
     let process = GaussianProcess::new(task.training.clone(), prior, process, fit);
     let (mut posterior, rounding) = process.posterior(tests, &session.host)?;
     session.warn(WarningKind::Rounding, single_precision.or_else(|| rounding.warning()));
     posterior.process = Some(process);
+    if let Some((tests, channels)) = tests.zip(options.features) {
+        let second = SecondDraw::after(options, channels);
+        let prior = Prior::new(&task.training.arch, second.options)?;
+        let kernel = prior.kernel.matrix(&task.training.inputs, &session.host.step("a second draw"))?.values;
+        let process = ScaledGp::fit(kernel, targets, scale, noise).blame(&request.x)?;
+        let (again, _) = GaussianProcess::new(task.training.clone(), Arc::new(prior), process, fit)
+            .posterior(Some(tests), &session.host)?;
+        second.report(task, &mut posterior, &again.mean);
+    }
     Ok(posterior)
 }
 

@@ -2,6 +2,8 @@
 
 mod check;
 mod data;
+mod ensemble;
+mod feature_space;
 mod gp;
 mod iterative;
 mod mean_field;
@@ -11,6 +13,7 @@ mod request;
 mod result;
 mod sampled;
 mod scores;
+mod second_draw;
 mod stored_process;
 mod target_size;
 
@@ -20,7 +23,10 @@ use bnn_io::wording::refuse;
 use self::data::{Task, Tests};
 pub use self::process::GaussianProcess;
 pub use self::request::{GpOptions, Likelihood, Method, Request, SamplingOptions};
-pub use self::result::{Cholesky, ConjugateGradients, Diagnostics, LeaveOneOut, MeanField, Posterior, Sampled};
+pub use self::result::{
+    Cholesky, ConjugateGradients, Diagnostics, Ensemble, FeatureError, FeatureSpace, LeaveOneOut, MeanField, Posterior,
+    Sampled,
+};
 pub use self::scores::{Bin, ProbabilityScores, TestScores};
 use crate::session::Session;
 use crate::{Context, Outcome, WarningKind};
@@ -41,6 +47,7 @@ impl Request {
             (Method::Importance, Some(tests)) => sampled::run(bnn_posterior::importance, &task, tests),
             (Method::Smc, Some(tests)) => sampled::run(bnn_posterior::smc, &task, tests),
             (Method::MeanField, Some(tests)) => mean_field::run(&task, tests),
+            (Method::Ntk, Some(tests)) => ensemble::run(&task, tests),
             (method, None) => refuse!("⟦method⟧ {method} needs ⟦x_test⟧, the inputs to predict"),
         }?;
         if self.noise_var.is_some() && self.likelihood.is_for_classes() {

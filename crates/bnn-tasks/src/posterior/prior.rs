@@ -3,12 +3,18 @@
 use bnn_io::Result;
 use bnn_posterior::Gaussian;
 use cnn_arch::{Architecture, Inputs};
-use gp_kernel::{Kernel, KernelOptions, Precision};
+use gp_kernel::{Kernel, KernelKind, KernelOptions};
 
+use super::data::{Task, Tests};
+use crate::kernel::method::{self, Wishes};
 use crate::session::Session;
 
 /// The noise variance hides rounding that is this many times smaller.
 const HIDING_MARGIN: f64 = 10.0;
+
+const TEST_COLUMNS: usize = 1024;
+/// The training inputs' features are made again for each batch, so the batches are larger.
+const TEST_COLUMNS_OF_FEATURES: usize = 4096;
 
 /// A network's kernel, with the options that it was made with.
 pub struct Prior {
@@ -17,11 +23,31 @@ pub struct Prior {
 }
 
 impl Prior {
-    pub fn new(arch: &Architecture, precision: Precision, seed: u64) -> Result<Self> {
-        let mut options = KernelOptions::default();
-        options.precision = precision;
-        options.seed = seed;
+    pub fn new(arch: &Architecture, options: KernelOptions) -> Result<Self> {
         Ok(Self { kernel: Kernel::new(arch, options)?, options })
+    }
+
+    /// The kernel of this `kind`, by the method that suits the task.
+    pub fn of_task(task: &Task, tests: Option<&Tests>, kind: KernelKind) -> Result<Self> {
+        let Task { request, session, training } = task;
+        let mut options = KernelOptions::default();
+        options.kind = kind;
+        options.precision = request.gp.precision.unwrap_or_default();
+        options.seed = session.seed;
+        let wishes = Wishes { features: request.features, store: request.gp.store.as_deref() };
+        options.features = method::features(&training.arch, options, wishes, |kernel| work(kernel, task, tests))?;
+        Self::new(&training.arch, options)
+    }
+
+    /// The nanoseconds of the task's kernels on one core. With `is_stored`, the training kernel is taken to be there.
+    pub fn work(&self, task: &Task, tests: Option<&Tests>, is_stored: bool) -> f64 {
+        let stored = if is_stored { self.kernel.work(task.training.inputs.count(), None) } else { 0.0 };
+        work(&self.kernel, task, tests) - stored
+    }
+
+    /// The columns of the test kernel that are held at once, unless one input alone has more.
+    pub fn test_columns(&self) -> usize {
+        if self.options.features.is_some() { TEST_COLUMNS_OF_FEATURES } else { TEST_COLUMNS }
     }
 
     /// Refuses a kernel that would not fit in memory, beside `other_bytes`.
@@ -52,8 +78,12 @@ impl Prior {
     }
 
     pub fn sampling_warning(&self) -> Option<String> {
-        let text = "the kernel is sampled, through max_pool or through pooling between two activations, and the \
-                    variances leave out that error; compare runs with different ⟦seed⟧ to see its size";
+        let text = "the kernel is sampled, and the variances leave out that error; compare runs with different ⟦seed⟧ to see its size";
         (!self.kernel.is_exact()).then(|| text.to_owned())
     }
+}
+
+fn work(kernel: &Kernel, task: &Task, tests: Option<&Tests>) -> f64 {
+    let examples = task.training.inputs.count();
+    kernel.work(examples, None) + tests.map_or(0.0, |tests| kernel.work(examples, Some(tests.inputs.count())))
 }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use bnn_io::data::Data;
 use bnn_io::wording::{Blame, refuse};
 use bnn_io::{Host, Result};
-use bnn_posterior::{OutputLayout, Rounding};
+use bnn_posterior::Rounding;
+use cnn_arch::Inputs;
 use faer::Mat;
 
 use super::data::{Tests, Training};
@@ -17,9 +18,6 @@ use crate::files::NamedPaths;
 use crate::scaled_gp::ScaledGp;
 use crate::session::Session;
 use crate::{Context, NdArray, Outcome, WarningKind};
-
-/// The columns of the test kernel that are held at once, unless one input alone has more.
-pub(super) const TEST_COLUMNS: usize = 1024;
 
 /// The infinite-width network, conditioned on examples. It holds their inputs and the factor of their kernel, which
 /// its clones share.
@@ -53,8 +51,10 @@ impl GaussianProcess {
         Session::run(context, NamedPaths::default(), |session| {
             let tests = Tests::read(training, x_test, y_test, &session.host)?;
             // The cross kernel is held twice.
-            let batch_rows = tests.layout.sites * self.batch().min(tests.layout.examples);
-            prior.require_memory(16.0 * training.targets.nrows() as f64 * batch_rows as f64, session)?;
+            prior.require_memory(
+                16.0 * training.targets.nrows() as f64 * tests.batch_rows(prior.test_columns()) as f64,
+                session,
+            )?;
             let (mut posterior, rounding) = self.posterior(Some(&tests), &session.host)?;
             session.warn(WarningKind::Rounding, rounding.warning());
             session.warn(WarningKind::SampledKernel, prior.sampling_warning());
@@ -63,15 +63,10 @@ impl GaussianProcess {
         })
     }
 
-    /// The test inputs that are predicted at once.
-    fn batch(&self) -> usize {
-        (TEST_COLUMNS / self.0.training.layout().sites).max(1)
-    }
-
     /// The predictions, and the largest rounding in them or in the evidence.
     pub(super) fn posterior(&self, tests: Option<&Tests>, host: &Host) -> Result<(Posterior, Rounding)> {
         let Fitted { training, prior, process, fit } = &*self.0;
-        let kernel_error = prior.kernel.single_precision_error(&training.inputs) + prior.kernel.quadrature_error();
+        let kernel_error = prior.kernel.entry_error(&training.inputs);
         let mut posterior =
             Posterior::new(Method::Gp, Likelihood::Gaussian, NdArray::default(), Diagnostics::Cholesky(*fit));
         let Some(tests) = tests else {
@@ -79,20 +74,14 @@ impl GaussianProcess {
             let (_, rounding) = process.predict(no_columns, Vec::new(), kernel_error).or_fail()?;
             return Ok((posterior, rounding));
         };
-        let (mut means, mut variances, mut most_rounding) = (Vec::new(), Vec::new(), Rounding::default());
-        for first in (0..tests.layout.examples).step_by(self.batch()) {
-            let inputs = tests.inputs.select(first..tests.layout.examples.min(first + self.batch()));
+        let (mean, variance, rounding) = tests.predict_in_batches(prior.test_columns(), |inputs: &Inputs| {
             let step = host.step("test inputs");
-            let cross = prior.kernel.cross(&training.inputs, &inputs, &step).blame("⟦x_test⟧")?.values;
-            let diagonal = prior.kernel.diagonal(&inputs, &step).blame("⟦x_test⟧")?;
-            let (prediction, rounding) = process.predict(cross, diagonal, kernel_error).blame(&tests.name)?;
-            let part = OutputLayout { examples: inputs.count(), ..tests.layout };
-            means.extend(part.to_array(|row, channel| prediction.mean[(row, channel)]));
-            variances.extend(part.to_array(|row, _| prediction.variance[row]));
-            most_rounding = most_rounding.max(rounding);
-        }
-        posterior.mean = tests.predictions(means);
-        posterior.variance = Some(tests.predictions(variances));
-        Ok((posterior, most_rounding))
+            let cross = prior.kernel.cross(&training.inputs, inputs, &step).blame("⟦x_test⟧")?.values;
+            let diagonal = prior.kernel.diagonal(inputs, &step).blame("⟦x_test⟧")?;
+            process.predict(cross, diagonal, kernel_error).blame(&tests.name)
+        })?;
+        posterior.mean = mean;
+        posterior.variance = Some(variance);
+        Ok((posterior, rounding))
     }
 }

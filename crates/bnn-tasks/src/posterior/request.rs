@@ -29,7 +29,12 @@ pub struct Request {
     /// Whether the targets are class labels. A likelihood for classes implies it.
     pub labels: bool,
     /// The variance of the noise on each target, or Student's scale squared. `gp` can choose it by the evidence.
+    /// For `ntk` it is the ridge that draws the weights back to their start, and `None` is 0.
     pub noise_var: Option<f64>,
+    /// For `ntk`, the learning rate times the steps. `None` trains to the end.
+    pub train_time: Option<f64>,
+    /// For `gp` and `ntk`, as in [`Definition::features`](crate::kernel::Definition::features).
+    pub features: Option<usize>,
     /// How to find the posterior.
     pub method: Method,
     /// How a target depends on the output. All but the Gaussian need a sampler.
@@ -40,7 +45,7 @@ pub struct Request {
     pub input: InputOptions,
     /// For `importance` and `smc`.
     pub sampling: SamplingOptions,
-    /// For `gp`.
+    /// For `gp`. Its `store` and `precision` serve `ntk` too.
     pub gp: GpOptions,
 }
 
@@ -57,6 +62,8 @@ pub enum Method {
     Smc,
     /// The very wide network whose output is scaled down, so that it learns its kernel.
     MeanField,
+    /// An ensemble of infinite-width networks, trained by gradient flow. It is not Bayesian.
+    Ntk,
 }
 
 /// How a target depends on the output.
@@ -155,6 +162,8 @@ impl Request {
             y_test: None,
             labels: false,
             noise_var: None,
+            train_time: None,
+            features: None,
             method: Method::Gp,
             likelihood: Likelihood::default(),
             kernel_out: None,

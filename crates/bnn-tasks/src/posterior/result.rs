@@ -51,6 +51,9 @@ pub struct Posterior {
     /// The method's own figures.
     #[serde(flatten)]
     pub diagnostics: Diagnostics,
+    /// If the kernel came from features, and there was a second draw of them to compare with.
+    #[serde(flatten)]
+    pub feature_error: Option<FeatureError>,
     /// With test labels.
     #[serde(flatten)]
     pub test: Option<TestScores>,
@@ -81,6 +84,7 @@ impl Posterior {
             predicted: None,
             classes: None,
             diagnostics,
+            feature_error: None,
             test: None,
             process: None,
             samples: None,
@@ -98,6 +102,11 @@ pub enum Diagnostics {
     Cholesky(Cholesky),
     /// One whose kernel stayed in a store.
     ConjugateGradients(ConjugateGradients),
+    /// One that was solved in the space of random features.
+    FeatureSpace(FeatureSpace),
+    /// `ntk`.
+    #[serde(untagged)]
+    Ensemble(Ensemble),
     /// `importance` or `smc`.
     #[serde(untagged)]
     Sampled(Sampled),
@@ -160,6 +169,52 @@ pub struct ConjugateGradients {
     /// The rank of the Nyström preconditioner.
     pub preconditioner_rank: usize,
     /// The type that the kernel was computed in.
+    #[serde(serialize_with = "json::as_text")]
+    pub precision: Precision,
+}
+
+/// The fit of a Gaussian process in the space of random features.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct FeatureSpace {
+    /// The log density of the targets, under the features' kernel.
+    pub log_evidence: f64,
+    /// As it was given, or as the evidence chose it.
+    pub noise_var: f64,
+    /// What the evidence chose to multiply the network's output by.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_scale: Option<f64>,
+    /// The number of features.
+    pub dimension: usize,
+    /// The type that they were computed in.
+    #[serde(serialize_with = "json::as_text")]
+    pub precision: Precision,
+}
+
+/// What the error of a kernel from features does to the predictions.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct FeatureError {
+    /// The channels of the random networks.
+    pub features: usize,
+    /// The root mean square, over the test outputs, of the error in a mean.
+    pub mean_rms_error: f64,
+    /// For labels, the share of the predicted classes that a second draw, of a quarter of the channels, changes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changed_classes: Option<f64>,
+}
+
+/// How an ensemble was trained.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Ensemble {
+    /// The ridge, which may be 0.
+    pub noise_var: f64,
+    /// The learning rate times the steps. It is infinite if training ran to the end.
+    pub train_time: f64,
+    /// The eigenvalues of the tangent kernel that rounding cannot tell from 0, and along which nothing was learnt.
+    pub untrained_directions: usize,
+    /// The type that the kernels were computed in.
     #[serde(serialize_with = "json::as_text")]
     pub precision: Precision,
 }

@@ -1,5 +1,6 @@
 //! A fitted Gaussian process as bytes, in CBOR.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use bnn_io::Result;
@@ -8,7 +9,7 @@ use bnn_io::wording::{Blame, refuse};
 use bnn_posterior::{Gaussian, GpPosterior, OutputLayout};
 use cnn_arch::{Architecture, Inputs};
 use faer::Mat;
-use gp_kernel::Precision;
+use gp_kernel::{KernelOptions, Precision};
 use serde::{Deserialize, Serialize};
 
 use super::data::Training;
@@ -31,6 +32,8 @@ struct Stored {
     architecture: String,
     is_single_precision: bool,
     seed: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    features: Option<NonZeroUsize>,
     divide_by: Option<f64>,
     format: Format,
     columns: Vec<String>,
@@ -56,6 +59,7 @@ impl GaussianProcess {
             architecture: training.arch.to_toml().ok_or("custom layers cannot be saved").blame("⟦arch⟧")?,
             is_single_precision: fit.precision == Precision::F32,
             seed: prior.options.seed,
+            features: prior.options.features,
             divide_by: training.input.divide_by,
             format: training.input.format.clone(),
             columns: training.columns.clone(),
@@ -116,7 +120,11 @@ impl Stored {
             precision,
         };
         let process = ScaledGp::of_posterior(posterior, output_scale.unwrap_or(1.0));
-        let prior = Arc::new(Prior::new(&arch, precision, self.seed)?);
+        let mut options = KernelOptions::default();
+        options.precision = precision;
+        options.seed = self.seed;
+        options.features = self.features;
+        let prior = Arc::new(Prior::new(&arch, options)?);
         let training =
             Training { arch, inputs, targets, each, labels, input: InputOptions { divide_by, format }, columns };
         Ok(GaussianProcess::new(training, prior, process, fit))

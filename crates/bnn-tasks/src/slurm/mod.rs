@@ -72,7 +72,7 @@ impl Request {
 
     fn work(&self, session: &Session) -> Result<Jobs> {
         OutputFile::check_optional("out", self.out.as_deref(), &session.files)?;
-        let loaded = self.kernel.load(session)?;
+        let loaded = self.kernel.load(Some(&self.store), session)?;
         let job = loaded.job();
         let stored = Store::find(&self.store, job, &session.host)?;
         let tiling = stored.map_or(job.tiles()?.tiling(), |store| store.tiling());

@@ -5,7 +5,7 @@ use std::f64::consts::FRAC_2_SQRT_PI;
 use bnn_numerics::{normal_cdf, normal_density};
 use statrs::function::logistic::logistic as sigmoid;
 
-use super::{Activation, dual, logistic};
+use super::{Activation, dual, elu, logistic};
 
 /// An activation that an architecture file can name.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,6 +37,8 @@ pub enum Builtin {
     Softplus,
     /// x / (1 + e⁻ˣ).
     Silu,
+    /// x above zero, and eˣ − 1 below.
+    Elu,
 }
 
 /// What an activation does to inputs of a large variance, which decides how much it magnifies their rounding.
@@ -58,7 +60,7 @@ impl Builtin {
     pub fn steepness(self) -> Steepness {
         match self {
             Self::Identity | Self::Relu | Self::LeakyRelu(_) | Self::Abs => Steepness::Linear,
-            Self::Gelu | Self::Softplus | Self::Silu => Steepness::Linear,
+            Self::Gelu | Self::Softplus | Self::Silu | Self::Elu => Steepness::Linear,
             Self::Erf | Self::Tanh | Self::Sigmoid => Steepness::Saturating,
             Self::Sin | Self::Cos => Steepness::Periodic,
             Self::Sign => Steepness::Jump,
@@ -80,12 +82,14 @@ impl Builtin {
         Self::Sigmoid,
         Self::Softplus,
         Self::Silu,
+        Self::Elu,
     ];
 
     /// Whether σ never falls.
     pub(crate) fn is_monotone(self) -> bool {
         match self {
             Self::Identity | Self::Relu | Self::Sign | Self::Erf | Self::Tanh | Self::Sigmoid | Self::Softplus => true,
+            Self::Elu => true,
             Self::LeakyRelu(slope) => slope >= 0.0,
             Self::Abs | Self::Gelu | Self::Sin | Self::Cos | Self::Silu => false,
         }
@@ -113,6 +117,7 @@ impl Activation for Builtin {
             Self::Sigmoid => "sigmoid",
             Self::Softplus => "softplus",
             Self::Silu => "silu",
+            Self::Elu => "elu",
         }
     }
 
@@ -132,6 +137,8 @@ impl Activation for Builtin {
             Self::Sigmoid => sigmoid(x),
             Self::Softplus => x.max(0.0) + (-x.abs()).exp().ln_1p(),
             Self::Silu => x * sigmoid(x),
+            Self::Elu if x > 0.0 => x,
+            Self::Elu => x.exp_m1(),
         }
     }
 
@@ -151,6 +158,7 @@ impl Activation for Builtin {
             Self::Sigmoid => sigmoid(x) * sigmoid(-x),
             Self::Softplus => sigmoid(x),
             Self::Silu => sigmoid(x) * (1.0 + x * sigmoid(-x)),
+            Self::Elu => x.min(0.0).exp(),
         }
     }
 
@@ -168,7 +176,30 @@ impl Activation for Builtin {
             Self::Sigmoid => 0.25 * (1.0 + logistic::tanh(var_u / 4.0, var_v / 4.0, cov / 4.0)),
             Self::Softplus => logistic::softplus(var_u, var_v, cov),
             Self::Silu => logistic::silu(var_u, var_v, cov),
+            Self::Elu => elu::product(var_u, var_v, cov),
         })
+    }
+
+    fn derivative_closed_form(&self, var_u: f64, var_v: f64, cov: f64) -> Option<f64> {
+        Some(match self {
+            Self::Identity | Self::Relu | Self::LeakyRelu(_) | Self::Abs => {
+                super::gaussian_derivative_product(self, var_u, var_v, cov)
+            }
+            Self::Sign => return None,
+            Self::Erf => dual::smoothed_sign_derivative((var_u, 0.5), (var_v, 0.5), cov),
+            Self::Gelu => dual::gelu_derivative(var_u, var_v, cov),
+            Self::Sin => dual::cos(var_u, var_v, cov),
+            Self::Cos => dual::sin(var_u, var_v, cov),
+            Self::Tanh => logistic::tanh_derivative(var_u, var_v, cov),
+            Self::Sigmoid => logistic::tanh_derivative(var_u / 4.0, var_v / 4.0, cov / 4.0) / 16.0,
+            Self::Softplus => super::gaussian_product(&Self::Sigmoid, var_u, var_v, cov),
+            Self::Silu => logistic::silu_derivative(var_u, var_v, cov),
+            Self::Elu => elu::derivative_product(var_u, var_v, cov),
+        })
+    }
+
+    fn is_continuous(&self) -> bool {
+        self.steepness() != Steepness::Jump
     }
 
     fn slopes(&self) -> Option<(f64, f64)> {
@@ -178,7 +209,7 @@ impl Activation for Builtin {
             Self::LeakyRelu(slope) => Some((slope, 1.0)),
             Self::Abs => Some((-1.0, 1.0)),
             Self::Sign | Self::Erf | Self::Gelu | Self::Sin | Self::Cos => None,
-            Self::Tanh | Self::Sigmoid | Self::Softplus | Self::Silu => None,
+            Self::Tanh | Self::Sigmoid | Self::Softplus | Self::Silu | Self::Elu => None,
         }
     }
 
@@ -189,6 +220,7 @@ impl Activation for Builtin {
             Self::Relu | Self::Abs | Self::Softplus => (0.0, f64::INFINITY),
             Self::Sign | Self::Erf | Self::Sin | Self::Cos | Self::Tanh => (-1.0, 1.0),
             Self::Sigmoid => (0.0, 1.0),
+            Self::Elu => (-1.0, f64::INFINITY),
             // The two minima, rounded down.
             Self::Gelu => (-0.17, f64::INFINITY),
             Self::Silu => (-0.2785, f64::INFINITY),

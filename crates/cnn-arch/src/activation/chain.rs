@@ -31,6 +31,10 @@ impl Activation for Chain {
         self.second.derivative(self.first.apply(x)) * self.first.derivative(x)
     }
 
+    fn is_continuous(&self) -> bool {
+        self.first.is_continuous() && self.second.is_continuous()
+    }
+
     fn slopes(&self) -> Option<(f64, f64)> {
         self.first.slopes().and(self.second.slopes()).map(|_| (-self.apply(-1.0), self.apply(1.0)))
     }

@@ -54,3 +54,11 @@ pub(super) fn softplus(var_u: f64, var_v: f64, cov: f64) -> f64 {
 pub(super) fn silu(var_u: f64, var_v: f64, cov: f64) -> f64 {
     average(|s, t| s * t * dual::gelu(var_u / (s * s), var_v / (t * t), cov / (s * t)))
 }
+
+pub(super) fn tanh_derivative(var_u: f64, var_v: f64, cov: f64) -> f64 {
+    average(|s, t| dual::smoothed_sign_derivative((var_u, s * s / 4.0), (var_v, t * t / 4.0), cov))
+}
+
+pub(super) fn silu_derivative(var_u: f64, var_v: f64, cov: f64) -> f64 {
+    average(|s, t| dual::gelu_derivative(var_u / (s * s), var_v / (t * t), cov / (s * t)))
+}

@@ -3,11 +3,13 @@
 mod builtin;
 mod chain;
 mod dual;
+mod elu;
 pub(crate) mod logistic;
 mod quadrature;
 
 pub use builtin::{Builtin, Steepness};
 pub(crate) use chain::Chain;
+use quadrature::{DERIVATIVE_TOLERANCE, VALUE_TOLERANCE};
 
 /// A function σ applied to each cell of a feature map. Only `name` and `apply` are required.
 pub trait Activation: std::fmt::Debug + Send + Sync {
@@ -26,6 +28,16 @@ pub trait Activation: std::fmt::Debug + Send + Sync {
     /// E\[σ(u)σ(v)\] for centred Gaussians. `None` leaves the integral to quadrature.
     fn closed_form(&self, _var_u: f64, _var_v: f64, _cov: f64) -> Option<f64> {
         None
+    }
+
+    /// E\[σ′(u)σ′(v)\] for centred Gaussians, which the tangent kernel needs. `None` leaves the integral to quadrature.
+    fn derivative_closed_form(&self, _var_u: f64, _var_v: f64, _cov: f64) -> Option<f64> {
+        None
+    }
+
+    /// Whether σ has no jump. A network has no tangent kernel through one that has.
+    fn is_continuous(&self) -> bool {
+        true
     }
 
     /// The slopes below and above zero, if σ is two straight lines through the origin, as ReLU is.
@@ -57,12 +69,27 @@ pub fn gaussian_product(activation: &dyn Activation, var_u: f64, var_v: f64, cov
     }
     activation
         .closed_form(var_u, var_v, cov)
-        .unwrap_or_else(|| quadrature::product(&|x| activation.apply(x), var_u, var_v, cov))
+        .unwrap_or_else(|| quadrature::product(&|x| activation.apply(x), var_u, var_v, cov, VALUE_TOLERANCE))
+}
+
+/// E\[σ′(u)σ′(v)\] for centred Gaussians and a continuous σ: a closed form if there is one, else adaptive quadrature to
+/// about 1e-8 of √(E σ′(u)² · E σ′(v)²). By Price's theorem it is the derivative of [`gaussian_product`] in `cov`.
+pub fn gaussian_derivative_product(activation: &dyn Activation, var_u: f64, var_v: f64, cov: f64) -> f64 {
+    let (var_u, var_v) = (var_u.max(0.0), var_v.max(0.0));
+    if let Some((below, above)) = activation.slopes() {
+        return (above - below).powi(2) * dual::step(var_u, var_v, cov) + above * below;
+    }
+    activation
+        .derivative_closed_form(var_u, var_v, cov)
+        .unwrap_or_else(|| quadrature::product(&|x| activation.derivative(x), var_u, var_v, cov, DERIVATIVE_TOLERANCE))
 }
 
 /// E σ(u) for a centred Gaussian.
 pub fn gaussian_mean(activation: &dyn Activation, variance: f64) -> f64 {
     let variance = variance.max(0.0);
+    if activation.builtin() == Some(Builtin::Elu) {
+        return elu::mean(variance);
+    }
     let at_zero = activation.apply(0.0);
     // A second Gaussian of variance 0 contributes the constant factor σ(0).
     match activation.closed_form(variance, 0.0, 0.0) {

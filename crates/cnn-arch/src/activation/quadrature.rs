@@ -6,7 +6,10 @@ use super::dual::correlation;
 
 /// Deviations covered on each side. Beyond them lies 1e-32 of the mass.
 const REACH: f64 = 12.0;
-const TOLERANCE: f64 = 1e-11;
+/// The error allowed in a panel, as a share of the function's size.
+pub(super) const VALUE_TOLERANCE: f64 = 1e-11;
+/// A derivative may be a central difference, whose noise of about 1e-10 no panel could get below.
+pub(super) const DERIVATIVE_TOLERANCE: f64 = 1e-9;
 
 /// Breaks for a standard normal x, and for the places near `centre + scale * x` = 0 where activations bend.
 fn breaks(centre: f64, scale: f64) -> Vec<f64> {
@@ -31,13 +34,13 @@ fn size(f: &dyn Fn(f64) -> f64, deviation: f64) -> f64 {
 }
 
 pub(super) fn mean(f: &dyn Fn(f64) -> f64, variance: f64) -> f64 {
-    expectation(f, 0.0, variance.sqrt(), TOLERANCE * size(f, variance.sqrt()))
+    expectation(f, 0.0, variance.sqrt(), VALUE_TOLERANCE * size(f, variance.sqrt()))
 }
 
-pub(super) fn product(f: &dyn Fn(f64) -> f64, var_u: f64, var_v: f64, cov: f64) -> f64 {
+pub(super) fn product(f: &dyn Fn(f64) -> f64, var_u: f64, var_v: f64, cov: f64, tolerance: f64) -> f64 {
     let (dev_u, dev_v) = (var_u.sqrt(), var_v.sqrt());
     if dev_u == 0.0 {
-        return f(0.0) * mean(f, var_v);
+        return f(0.0) * expectation(f, 0.0, dev_v, tolerance * size(f, dev_v));
     }
     let rho = correlation(var_u, var_v, cov);
     let unexplained = (1.0 - rho) * (1.0 + rho);
@@ -46,7 +49,7 @@ pub(super) fn product(f: &dyn Fn(f64) -> f64, var_u: f64, var_v: f64, cov: f64) 
     let (size_u, size_v) = (size(f, dev_u), size(f, dev_v));
     let given_u = |u: f64| match f(u) {
         0.0 => 0.0,
-        value => value * expectation(f, rho * dev_v / dev_u * u, spread, TOLERANCE * size_v),
+        value => value * expectation(f, rho * dev_v / dev_u * u, spread, tolerance * size_v),
     };
-    expectation(&given_u, 0.0, dev_u, 4.0 * TOLERANCE * size_u * size_v)
+    expectation(&given_u, 0.0, dev_u, 4.0 * tolerance * size_u * size_v)
 }

@@ -5,13 +5,15 @@ mod read;
 mod unknown;
 mod write;
 
-use crate::{ArchError, Architecture, Layer, Padding, PatchExtractor, Window};
+use crate::{ArchError, Architecture, Builtin, Layer, NormOver, Padding, PatchExtractor, Window};
 
 /// The newest version of the format. A network is written in the oldest that can hold it, since stores compare the text.
 const VERSION: usize = 2;
 
 const PADDINGS: [(&str, Padding); 3] =
     [("same", Padding::Same), ("circular", Padding::Circular), ("valid", Padding::Valid)];
+
+const NORMS: [(&str, NormOver); 2] = [("all", NormOver::All), ("channels", NormOver::Channels)];
 
 impl Architecture {
     /// Reads an architecture file in TOML.
@@ -40,7 +42,7 @@ impl Architecture {
 
 /// A key that version 1 of the format does not have.
 struct Extension {
-    /// The layer's index.
+    /// The layer's index in the flat list.
     layer: usize,
     what: &'static str,
 }
@@ -48,10 +50,15 @@ struct Extension {
 /// The first extension that the network uses.
 fn first_extension(arch: &Architecture) -> Option<Extension> {
     let has_zeros = |layer: &Layer| layer.extractor().and_then(PatchExtractor::window).is_some_and(Window::has_zeros);
+    let of_layer = |layer: &Layer| match layer {
+        Layer::Residual { .. } | Layer::LayerNorm(_) => Some("this type"),
+        Layer::Activation(activation) if activation.builtin() == Some(Builtin::Elu) => Some("this type"),
+        _ => has_zeros(layer).then_some("a number for `padding`"),
+    };
     arch.stages().iter().find_map(|stage| {
-        let padded = stage.layers().find(|&layer| has_zeros(&arch.layers()[layer]));
-        let padding = padded.map(|layer| Extension { layer, what: "a number for `padding`" });
-        padding.or(stage.name().map(|_| Extension { layer: stage.layers().end - 1, what: "`name`" }))
+        let of_layers =
+            stage.layers().find_map(|layer| Some(Extension { layer, what: of_layer(&arch.flat_layers()[layer])? }));
+        of_layers.or(stage.name().map(|_| Extension { layer: stage.layers().end - 1, what: "`name`" }))
     })
 }
 

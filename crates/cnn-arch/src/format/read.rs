@@ -6,11 +6,13 @@ use std::sync::Arc;
 use toml::Value;
 
 use super::fields::{Fields, for_each_axis, non_negative, required, whole_number};
-use super::{Extension, PADDINGS, VERSION, first_extension, unknown};
+use super::{Extension, NORMS, PADDINGS, VERSION, first_extension, unknown};
+use crate::layer::{BRANCH, SHORTCUT, within};
 use crate::patches::Mask;
-use crate::{Activation, ArchError, Architecture, Builtin, Layer, Padding, Shape, Weights, Window};
+use crate::{Activation, ArchError, Architecture, Builtin, Layer, LayerNorm, Padding, Shape, Weights, Window};
 
-const KINDS: [&str; 6] = ["conv", "dense", "avg_pool", "max_pool", "global_avg_pool", "flatten"];
+const KINDS: [&str; 8] =
+    ["conv", "dense", "avg_pool", "max_pool", "global_avg_pool", "flatten", "residual", "layer_norm"];
 const DENSE_KEYS: [&str; 6] = ["type", "name", "channels", "weight_var", "precision", "bias_var"];
 const MASK_KEYS: [&str; 6] = ["kernel", "offsets", "stride", "dilation", "padding", "pad_before_activation"];
 const INPUT_EXAMPLE: &str = "{ channels = 1, shape = [8, 8] }";
@@ -18,18 +20,17 @@ const LAYER_EXAMPLE: &str = "{ type = \"dense\", channels = 1 }";
 
 pub(super) fn architecture(file: &Value) -> Result<Architecture, ArchError> {
     let Header { version, input, entries } = header(file).map_err(ArchError::Header)?;
-    let fault = |index: usize, problem: String| {
-        let kind = entries[index].get("type").and_then(Value::as_str).unwrap_or("no type").escape_debug().to_string();
-        ArchError::Layer { position: index + 1, kind, problem }
+    let mut names = Vec::new();
+    let read = |(entry, position)| {
+        let fault = |problem| ArchError::Layer { position, kind: kind_of(entry), problem };
+        layer(entry, input.spatial.len(), &mut names).map_err(fault)
     };
-    let read = |index: usize| layer(&entries[index], input.spatial.len()).map_err(|problem| fault(index, problem));
-    let layers = (0..entries.len()).map(read).collect::<Result<_, _>>()?;
-    let arch = Architecture::new(input, layers)?;
-    let weighted = arch.stages().iter().map(|stage| stage.layers().end - 1);
-    let names = weighted.map(|index| name(&entries[index]).map_err(|problem| fault(index, problem)));
-    let arch = arch.with_names(&names.collect::<Result<Vec<_>, _>>()?)?;
+    let layers = entries.iter().zip(1..).map(read).collect::<Result<_, _>>()?;
+    let arch = Architecture::new(input, layers)?.with_names(&names)?;
     if let (Some(1), Some(Extension { layer, what })) = (version, first_extension(&arch)) {
-        return Err(fault(layer, format!("{what} is not in version 1; write `version = {VERSION}`, or no `version`")));
+        return Err(
+            arch.fault(layer, format!("{what} is not in version 1; write `version = {VERSION}`, or no `version`"))
+        );
     }
     Ok(arch)
 }
@@ -63,7 +64,45 @@ fn input_shape(input: &Value) -> Result<Shape, String> {
     Ok(Shape { channels, spatial: required(fields.counts("shape")?, "shape", "[8, 8], or [] for no axes")? })
 }
 
-fn layer(entry: &Value, axes: usize) -> Result<Layer, String> {
+/// The `type` of an entry, for a message.
+fn kind_of(entry: &Value) -> String {
+    entry.get("type").and_then(Value::as_str).unwrap_or("no type").escape_debug().to_string()
+}
+
+/// Adds to `names` the `name`, or none, of each `conv` and `dense` that it reads.
+fn layer<'a>(entry: &'a Value, axes: usize, names: &mut Vec<Option<&'a str>>) -> Result<Layer, String> {
+    let layer = match entry.get("type").and_then(Value::as_str) {
+        Some("residual") => residual(&Fields::new(entry, LAYER_EXAMPLE)?, axes, names)?,
+        _ => simple_layer(entry, axes)?,
+    };
+    if layer.weights().is_some() {
+        names.push(name(entry)?);
+    }
+    Ok(layer)
+}
+
+fn residual<'a>(fields: &Fields<'a>, axes: usize, names: &mut Vec<Option<&'a str>>) -> Result<Layer, String> {
+    fields.allow(&["type", BRANCH, SHORTCUT])?;
+    let mut side = |key: &str| {
+        let read = |(index, entry)| {
+            layer(entry, axes, names).map_err(|problem| within(key, index, &kind_of(entry)) + &problem)
+        };
+        let entries = fields.get(key, "a list of layers", Value::as_array)?;
+        entries.map(|entries| entries.iter().enumerate().map(read).collect::<Result<Vec<_>, _>>()).transpose()
+    };
+    let branch = required(side(BRANCH)?, BRANCH, &format!("[{LAYER_EXAMPLE}]"))?;
+    Ok(Layer::residual(branch, side(SHORTCUT)?.unwrap_or_default()))
+}
+
+fn layer_norm(fields: &Fields) -> Result<Layer, String> {
+    fields.allow(&["type", "over", "eps"])?;
+    let by_name = |value: &Value| NORMS.iter().find(|(word, _)| Some(*word) == value.as_str()).map(|&(_, over)| over);
+    let usual = LayerNorm::default();
+    let over = fields.get("over", "\"all\" or \"channels\"", by_name)?.unwrap_or(usual.over);
+    Ok(Layer::LayerNorm(LayerNorm::new(over, fields.number("eps")?.unwrap_or(usual.eps))))
+}
+
+fn simple_layer(entry: &Value, axes: usize) -> Result<Layer, String> {
     let fields = Fields::new(entry, LAYER_EXAMPLE)?;
     let kind = required(fields.get("type", "a name in quotes", Value::as_str)?, "type", "\"conv\"")?;
     match kind {
@@ -73,6 +112,8 @@ fn layer(entry: &Value, axes: usize) -> Result<Layer, String> {
         "max_pool" => pool(&fields, axes).map(Layer::MaxPool),
         "global_avg_pool" => fields.allow(&["type"]).map(|()| Layer::GlobalAvgPool),
         "flatten" => fields.allow(&["type"]).map(|()| Layer::Flatten),
+        "layer_norm" => layer_norm(&fields),
+        "swish" => fields.allow(&["type"]).map(|()| Layer::activation(Builtin::Silu)),
         _ => match Builtin::ALL.iter().find(|builtin| builtin.name() == kind) {
             Some(&Builtin::LeakyRelu(default)) => {
                 fields.allow(&["type", "slope"])?;

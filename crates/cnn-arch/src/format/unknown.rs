@@ -5,7 +5,7 @@
 use crate::support::suggest;
 
 /// Parts of the names of whole families of layers, in the form that [`plain`] gives.
-const UNSUPPORTED_FAMILIES: [&str; 24] = [
+const UNSUPPORTED_FAMILIES: [&str; 22] = [
     "transpos",
     "deconv",
     "depthwise",
@@ -13,8 +13,6 @@ const UNSUPPORTED_FAMILIES: [&str; 24] = [
     "locallyconnected",
     "norm",
     "dropout",
-    "residual",
-    "skip",
     "attention",
     "transformer",
     "embedding",
@@ -31,8 +29,7 @@ const UNSUPPORTED_FAMILIES: [&str; 24] = [
     "hard",
     "shrink",
 ];
-const UNSUPPORTED: [&str; 20] = [
-    "elu",
+const UNSUPPORTED: [&str; 18] = [
     "selu",
     "celu",
     "prelu",
@@ -44,7 +41,6 @@ const UNSUPPORTED: [&str; 20] = [
     "softmin",
     "logsigmoid",
     "gru",
-    "add",
     "concat",
     "concatenate",
     "reshape",
@@ -54,9 +50,13 @@ const UNSUPPORTED: [&str; 20] = [
     "zeropadding",
 ];
 /// Other libraries' names for layers that the format has.
-const SYNONYMS: [(&str, &str); 5] = [
+const SYNONYMS: [(&str, &str); 9] = [
     ("linear", "dense"),
     ("swish", "silu"),
+    ("add", "residual"),
+    ("skip", "residual"),
+    ("skipconnection", "residual"),
+    ("layernormalization", "layer_norm"),
     ("maxpooling", "max_pool"),
     ("averagepooling", "avg_pool"),
     ("globalaveragepooling", "global_avg_pool"),
@@ -65,14 +65,14 @@ const SYNONYMS: [(&str, &str); 5] = [
 /// The fault and its fix, for a `kind` that is none of `kinds`.
 pub(super) fn layer_type(kind: &str, kinds: &[&str]) -> String {
     let name = plain(kind);
+    let synonym = SYNONYMS.iter().find(|(theirs, _)| *theirs == name).map(|(_, ours)| ours);
+    if let Some(ours) = synonym.or_else(|| kinds.iter().find(|ours| plain(ours) == name)) {
+        return format!("unknown type; did you mean `{ours}`?");
+    }
     if UNSUPPORTED.contains(&name.as_str()) || UNSUPPORTED_FAMILIES.iter().any(|family| name.contains(family)) {
         return format!("this type of layer is not supported. The types are {}", kinds.join(", "));
     }
-    let synonym = SYNONYMS.iter().find(|(theirs, _)| *theirs == name).map(|(_, ours)| ours);
-    match synonym.or_else(|| kinds.iter().find(|ours| plain(ours) == name)) {
-        Some(ours) => format!("unknown type; did you mean `{ours}`?"),
-        None => format!("unknown type; {}", suggest(kind, kinds)),
-    }
+    format!("unknown type; {}", suggest(kind, kinds))
 }
 
 /// A name without the case, the separators and the count of axes in which libraries differ.

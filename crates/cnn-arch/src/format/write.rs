@@ -1,25 +1,29 @@
 //! From layers to the text of a file.
 
-use super::{PADDINGS, VERSION, first_extension};
+use super::{NORMS, PADDINGS, VERSION, first_extension};
 use crate::patches::Mask;
-use crate::{Architecture, Builtin, Layer, Weights, Window};
+use crate::{Architecture, Builtin, Layer, LayerNorm, Stage, Weights, Window};
+
+const INDENT: &str = "  ";
 
 pub(super) fn architecture(arch: &Architecture) -> Option<String> {
     let (channels, shape) = (arch.input().channels, &arch.input().spatial);
     let version = if first_extension(arch).is_some() { VERSION } else { 1 };
-    let mut layers = String::new();
-    for stage in arch.stages() {
-        for entry in &arch.layers()[stage.layers()] {
-            layers += &layer(entry, stage.name())?;
-        }
-    }
-    Some(format!(
-        "version = {version}\ninput = {{ channels = {channels}, shape = {shape:?} }}\nlayers = [\n{layers}]\n"
-    ))
+    let layers = list(arch.layers(), &mut arch.stages().iter(), 0)?;
+    Some(format!("version = {version}\ninput = {{ channels = {channels}, shape = {shape:?} }}\nlayers = {layers}\n"))
 }
 
-/// `name` is that of the stage, and is written on its `conv` or `dense`.
-fn layer(layer: &Layer, name: Option<&str>) -> Option<String> {
+/// A list whose brackets are indented `depth` times. Each `conv` and `dense` takes the next of the `stages`.
+fn list(layers: &[Layer], stages: &mut std::slice::Iter<Stage>, depth: usize) -> Option<String> {
+    if layers.is_empty() {
+        return Some("[]".into());
+    }
+    let lines: String = layers.iter().map(|entry| layer(entry, stages, depth + 1)).collect::<Option<_>>()?;
+    Some(format!("[\n{lines}{}]", INDENT.repeat(depth)))
+}
+
+fn layer(layer: &Layer, stages: &mut std::slice::Iter<Stage>, depth: usize) -> Option<String> {
+    let name = layer.weights().and_then(|_| stages.next()?.name());
     let (mut kind, mut keys) = (layer.kind().to_owned(), String::new());
     match layer {
         Layer::Conv { extractor, weights, pad_before_activation } => {
@@ -31,6 +35,14 @@ fn layer(layer: &Layer, name: Option<&str>) -> Option<String> {
         Layer::Dense(weights) => keys = weight_keys(weights, name),
         Layer::AvgPool(window) | Layer::MaxPool(window) => keys = window_keys(window, "window")?,
         Layer::GlobalAvgPool | Layer::Flatten => {}
+        Layer::LayerNorm(LayerNorm { over, eps }) => {
+            let (word, _) = NORMS.iter().find(|(_, known)| known == over)?;
+            keys = format!(", over = \"{word}\", eps = {eps:?}");
+        }
+        Layer::Residual { branch, shortcut } => {
+            keys =
+                format!(", branch = {}, shortcut = {}", list(branch, stages, depth)?, list(shortcut, stages, depth)?);
+        }
         Layer::Activation(activation) => {
             let builtin = activation.builtin()?;
             kind = crate::Activation::name(&builtin).into();
@@ -39,7 +51,7 @@ fn layer(layer: &Layer, name: Option<&str>) -> Option<String> {
             }
         }
     }
-    Some(format!("  {{ type = \"{kind}\"{keys} }},\n"))
+    Some(format!("{}{{ type = \"{kind}\"{keys} }},\n", INDENT.repeat(depth)))
 }
 
 fn weight_keys(weights: &Weights, name: Option<&str>) -> String {

@@ -120,3 +120,18 @@ fn a_batch_made_in_chunks_has_the_right_gradient() {
     );
     check("channels = 2, shape = [9, 6]", &layers, 11);
 }
+
+#[test]
+fn through_sums_and_normalisations() {
+    let conv = format!("{{type='conv', channels=2, kernel=2, {PRIOR}}}");
+    let inner = format!("{{type='residual', branch=[{{type='elu'}}, {conv}, {{type='layer_norm'}}]}}");
+    let pool = "{type='max_pool', window=2, stride=1, padding='same'}";
+    let outer = format!(
+        "{{type='residual', branch=[{conv}, {inner}, {{type='tanh'}}], shortcut=[{pool}, {conv}, {{type='relu'}}]}}"
+    );
+    let last =
+        "{type='layer_norm', over='channels', eps=0.3}, {type='gelu'}, {type='flatten'}, {type='dense', channels=2}";
+    for first in [format!("{conv}, {{type='sin'}},"), "{type='tanh'}, {type='layer_norm'},".into(), String::new()] {
+        check("channels=2, shape=[3, 2]", &format!("{first} {outer}, {inner}, {last}"), 3);
+    }
+}

@@ -51,7 +51,7 @@ fn a_file_is_written_in_the_oldest_version_that_holds_it() {
 #[test]
 fn a_layer_of_another_library_is_not_taken_for_a_misspelling() {
     let message = |kind: &str| read(IMAGE, &format!("{{ type = '{kind}' }}")).unwrap_err().to_string();
-    for kind in ["conv_transpose", "ConvTranspose2d", "batch_norm", "dropout", "elu", "relu6", "global_max_pool"] {
+    for kind in ["conv_transpose", "ConvTranspose2d", "batch_norm", "dropout", "selu", "relu6", "global_max_pool"] {
         let message = message(kind);
         assert!(message.contains("not supported") && !message.contains("did you mean"), "{message}");
     }
@@ -62,7 +62,8 @@ fn a_layer_of_another_library_is_not_taken_for_a_misspelling() {
 
 #[test]
 fn every_preset_survives_a_round_trip() {
-    for name in ["circular-1d", "pooled-1d", "zero-pad-2d", "dense", "myrtle5", "myrtle10", "digits"] {
+    for name in ["circular-1d", "pooled-1d", "zero-pad-2d", "dense", "myrtle5", "myrtle10", "digits", "lenet", "resnet"]
+    {
         let arch = Architecture::preset(name).unwrap();
         let again = Architecture::from_toml(&arch.to_toml().unwrap()).unwrap();
         assert_eq!((again.to_toml(), again.parameter_count()), (arch.to_toml(), arch.parameter_count()), "{name}");

@@ -5,6 +5,7 @@ mod format;
 mod forward;
 mod moments;
 mod properties;
+mod residual;
 mod shapes;
 
 use cnn_arch::{ArchError, Architecture};

@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use cnn_arch::{Activation, Builtin, gaussian_mean, gaussian_product};
+use cnn_arch::{Activation, Builtin, gaussian_derivative_product, gaussian_mean, gaussian_product};
 
 #[derive(Debug)]
 struct ValuesOnly(Builtin);
@@ -34,6 +34,47 @@ fn every_closed_form_agrees_with_quadrature() {
             let (closed, integrated) = (gaussian_mean(&builtin, var_u), gaussian_mean(&ValuesOnly(builtin), var_u));
             assert!((closed - integrated).abs() <= 1e-10 * size(var_u), "{builtin:?} at {var_u}");
         }
+    }
+}
+
+/// σ′ as a function of its own.
+#[derive(Debug)]
+struct Derivative(Builtin);
+
+impl Activation for Derivative {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn apply(&self, x: f64) -> f64 {
+        self.0.derivative(x)
+    }
+}
+
+#[test]
+fn every_derivatives_closed_form_agrees_with_quadrature() {
+    for &builtin in Builtin::ALL.iter().filter(|builtin| builtin.is_continuous()) {
+        for (var_u, var_v) in [(1.0_f64, 1.0), (1e-4, 0.3), (2.5, 0.7), (60.0, 9.0)] {
+            let size = |variance| gaussian_derivative_product(&builtin, variance, variance, variance).sqrt();
+            for rho in [-1.0, -0.6, 0.0, 0.3, 0.999, 1.0] {
+                let cov = rho * (var_u * var_v).sqrt();
+                let closed = gaussian_derivative_product(&builtin, var_u, var_v, cov);
+                let integrated = gaussian_product(&Derivative(builtin), var_u, var_v, cov);
+                assert!(
+                    (closed - integrated).abs() <= 1e-10 * size(var_u) * size(var_v),
+                    "{builtin:?} at {var_u}, {var_v}, {rho}: {closed} against {integrated}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn values_alone_give_the_derivatives_moment() {
+    for builtin in [Builtin::Tanh, Builtin::Gelu, Builtin::Relu] {
+        let closed = gaussian_derivative_product(&builtin, 2.5, 0.7, 0.9);
+        let integrated = gaussian_derivative_product(&ValuesOnly(builtin), 2.5, 0.7, 0.9);
+        assert!((closed - integrated).abs() < 1e-8, "{builtin:?}: {closed} against {integrated}");
     }
 }
 

@@ -21,6 +21,14 @@ impl Covariance {
         Self { sites, entries: (0..sites * sites).map(|index| entry(index / sites, index % sites)).collect() }
     }
 
+    pub fn sites(&self) -> usize {
+        self.sites
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        bnn_numerics::linalg::add_scaled(&mut self.entries, 1.0, &other.entries);
+    }
+
     pub fn entries(&self) -> &[f64] {
         &self.entries
     }
@@ -59,6 +67,15 @@ impl Pattern {
 
     pub fn sites(&self) -> usize {
         self.sites
+    }
+
+    /// Takes in the entries of another pattern on the same sites.
+    pub fn add(&mut self, other: &Self) {
+        self.is_needed.iter_mut().zip(&other.is_needed).for_each(|(is_needed, other)| *is_needed |= other);
+    }
+
+    pub fn add_diagonal(&mut self) {
+        self.is_needed.iter_mut().step_by(self.sites + 1).for_each(|is_needed| *is_needed = true);
     }
 
     /// The covariance with `entry(i, j)` in the pattern, and 0 outside it.

@@ -5,15 +5,17 @@
 //! Kₖ₊₁ = E G(z),    z ~ N(0, Kₖ)
 //! ```
 //!
-//! It serves every architecture, always in `f64`, and the tuned engine is tested against it. [`step`] has the formula for
-//! one entry, and [`recursion`] the loops over pairs and steps.
+//! It serves every network whose entries are Gaussian integrals, always in `f64`, and the tuned engine is tested against it. [`step`] has the formula for
+//! one entry, [`route`] the order of the steps, and [`recursion`] the loops over pairs.
 
 mod cost;
 mod covariance;
 mod estimate;
+mod norm;
 mod points;
 mod pooling;
 mod recursion;
+mod route;
 mod sampled;
 mod start;
 mod step;
@@ -21,16 +23,19 @@ mod step;
 use std::sync::OnceLock;
 
 use bnn_numerics::linalg;
-use cnn_arch::{Architecture, Batch, Block, Cancelled, Inputs, Silent};
+use cnn_arch::{Architecture, Batch, Block, Cancelled, Inputs, Network, Part, Silent};
 use faer::{Mat, MatRef};
 
+pub(crate) use self::cost::work_of_moment;
 use self::covariance::Pattern;
 use self::recursion::Recursion;
+use self::route::Route;
 use self::start::{FirstFeatures, GivenKernel, Start};
-use self::step::Step;
 use crate::engine::{Engine, TileInputs};
 use crate::matrix::KernelMatrix;
+use crate::options::KernelKind;
 use crate::progress::Counter;
+use crate::wide::walk::{Channels, feature_matrix, last_maps};
 
 /// The diagonal is found for this many inputs at a time, which bounds the memory of their features and marginals.
 const VARIANCES_AT_ONCE: usize = 32;
@@ -40,7 +45,17 @@ const VARIANCES_AT_ONCE: usize = 32;
 /// # Panics
 /// If the inputs do not [fit](Inputs::check_fit) the network.
 pub fn first_kernel(arch: &Architecture, inputs: &Inputs) -> Mat<f64> {
-    linalg::gram(Batch::new(arch, inputs).features())
+    if let (Part::Stage(_), _) = arch.entry() {
+        return linalg::gram(Batch::new(arch, inputs).features());
+    }
+    // Stage 1 is inside a residual. Only it is wanted of the walk, so every stage gives zeros.
+    let mut first = None;
+    last_maps(arch, inputs, |index, maps: &Channels<f64>| {
+        let stage = &arch.stages()[index];
+        first.get_or_insert_with(|| linalg::gram(feature_matrix(stage.block(), &maps.values, inputs.count()).as_ref()));
+        Channels { values: vec![0.0; stage.output().values() * inputs.count()], tangents: None }
+    });
+    first.unwrap_or_else(|| linalg::gram(Network::new(arch).features(&[], &Batch::new(arch, inputs))))
 }
 
 /// E G(z) for z ~ N(0, `kernel`): one step of the recursion, from any kernel of the block's input.
@@ -54,13 +69,14 @@ pub fn next_kernel(block: &Block, kernel: MatRef<f64>, seed: u64) -> KernelMatri
     assert_eq!(kernel.shape(), (size, size), "the kernel does not fit the block");
 
     let output_sites = block.output_sites();
-    let step = Step::new(block, &mut Pattern::full(output_sites));
-    let recursion = Recursion { start: &start, steps: &[step], output_sites, seed };
+    let recursion =
+        Recursion { start: &start, route: &Route::of_block(block), kind: KernelKind::Nngp, output_sites, seed };
     recursion.symmetric(&Counter::new(&Silent, "kernel", 0)).expect("a silent monitor never cancels")
 }
 
 pub(crate) struct Plain {
     arch: Architecture,
+    kind: KernelKind,
     seed: u64,
     /// Large, so made on first use.
     plan: OnceLock<Plan>,
@@ -70,37 +86,28 @@ pub(crate) struct Plain {
 struct Plan {
     /// The entries of kernel 1 that they read.
     first_pattern: Pattern,
-    steps: Vec<Step>,
-}
-
-impl Plan {
-    /// Works back from the output, all of whose entries are needed.
-    fn new(arch: &Architecture) -> Self {
-        let mut pattern = Pattern::full(arch.output().sites());
-        let mut steps = Vec::new();
-        for stage in arch.stages()[1..].iter().rev() {
-            steps.push(Step::new(stage.block(), &mut pattern));
-        }
-        steps.reverse();
-        Self { first_pattern: pattern, steps }
-    }
+    route: Route,
 }
 
 impl Plain {
-    pub fn new(arch: &Architecture, seed: u64) -> Self {
-        Self { arch: arch.clone(), seed, plan: OnceLock::new() }
+    pub fn new(arch: &Architecture, kind: KernelKind, seed: u64) -> Self {
+        Self { arch: arch.clone(), kind, seed, plan: OnceLock::new() }
     }
 
     fn plan(&self) -> &Plan {
-        self.plan.get_or_init(|| Plan::new(&self.arch))
+        self.plan.get_or_init(|| {
+            let (route, first_pattern) = Route::new(&self.arch);
+            Plan { first_pattern, route }
+        })
     }
 
     fn start<'s>(&self, sets: impl IntoIterator<Item = &'s Inputs>) -> FirstFeatures<'_> {
-        FirstFeatures::new(&self.arch.stages()[0], sets, &self.plan().first_pattern)
+        FirstFeatures::new(&self.arch, sets, &self.plan().first_pattern)
     }
 
     fn recursion<'a>(&'a self, start: &'a FirstFeatures) -> Recursion<'a> {
-        Recursion { start, steps: &self.plan().steps, output_sites: self.arch.output().sites(), seed: self.seed }
+        let output_sites = self.arch.output().sites();
+        Recursion { start, route: &self.plan().route, kind: self.kind, output_sites, seed: self.seed }
     }
 }
 
@@ -129,10 +136,10 @@ impl Engine for Plain {
     }
 
     fn work_per_pair(&self) -> f64 {
-        cost::work_per_pair(&self.arch)
+        self.kind.numbers_per_entry() * cost::work_per_pair(&self.arch)
     }
 
     fn working_bytes(&self, threads: usize) -> f64 {
-        cost::working_bytes(&self.arch, threads)
+        self.kind.numbers_per_entry() * cost::working_bytes(&self.arch, threads)
     }
 }

@@ -15,14 +15,16 @@ use rayon::prelude::*;
 use super::covariance::Covariance;
 use super::estimate::{Estimate, MOST_SCRAMBLES};
 use super::points::Points;
+use super::route::{Alone, Route};
 use super::start::Start;
-use super::step::{Marginals, Sides, Step};
 use crate::matrix::{KernelMatrix, mirror_pairs};
+use crate::options::KernelKind;
 use crate::progress::Counter;
 
 pub(super) struct Recursion<'a> {
     pub start: &'a dyn Start,
-    pub steps: &'a [Step],
+    pub route: &'a Route,
+    pub kind: KernelKind,
     pub output_sites: usize,
     pub seed: u64,
 }
@@ -32,14 +34,6 @@ pub(super) struct Recursion<'a> {
 struct Pair {
     left: usize,
     right: usize,
-}
-
-/// What one scramble finds of one input alone.
-struct Alone {
-    /// One for each step.
-    marginals: Vec<Marginals>,
-    /// After the last step.
-    largest_variance: f64,
 }
 
 /// A pair, and what is known of it so far.
@@ -85,7 +79,7 @@ impl Recursion<'_> {
     }
 
     fn add_scramble(&self, scramble: usize, all: &mut [PairState], counter: &Counter) -> Result<(), Cancelled> {
-        let dimensions = self.steps.iter().map(Step::sampled_dimensions).max().unwrap_or(0);
+        let dimensions = self.route.sampled_dimensions();
         let is_exact = dimensions == 0;
         let points = Points::new(dimensions, self.seed, scramble);
 
@@ -103,19 +97,13 @@ impl Recursion<'_> {
     }
 
     fn run_pair(&self, pair: Pair, left: &Alone, right: &Alone, points: &Points) -> Covariance {
-        let mut covariance = self.start.covariance(pair.left, pair.right);
-        for (index, step) in self.steps.iter().enumerate() {
-            let sides = Sides { left: &left.marginals[index], right: &right.marginals[index] };
-            covariance = step.advance(covariance, sides, points);
-        }
-        covariance
+        let covariance = self.start.covariance(pair.left, pair.right);
+        self.route.run_pair(covariance, self.kind == KernelKind::Ntk, left, right, points)
     }
 
     fn run_alone(&self, input: usize, points: &Points, counter: &Counter) -> Result<Alone, Cancelled> {
         counter.poll()?;
-        let mut covariance = self.start.covariance(input, input);
-        let marginals = self.steps.iter().map(|step| step.advance_alone(&mut covariance, points)).collect();
-        Ok(Alone { marginals, largest_variance: covariance.largest() })
+        Ok(self.route.run_alone(self.start.covariance(input, input), points))
     }
 
     /// Lays out the pairs of the first `rows` inputs with the inputs from `first_column` on.

@@ -44,18 +44,35 @@ impl CellFunction {
         Self { field, ops }
     }
 
-    /// The function at each of the `draws`, which have a row for each point. Its field starts at `first_column`.
-    fn evaluate(&self, draws: &Mat<f64>, first_column: usize) -> Vec<f64> {
-        let mut values = Vec::new();
+    /// The values before each op and after the last, at each of the `draws`, which have a row for each point. The
+    /// field starts at `first_column`.
+    fn maps(&self, draws: &Mat<f64>, first_column: usize) -> Vec<Vec<f64>> {
+        let mut field = Vec::new();
         for column in first_column..first_column + self.field.len() {
-            values.extend_from_slice(draws.col_as_slice(column));
+            field.extend_from_slice(draws.col_as_slice(column));
         }
-        let mut next = Vec::new();
-        for op in &self.ops {
-            op.apply(&values, draws.nrows(), &mut next);
-            std::mem::swap(&mut values, &mut next);
+        let mut maps = vec![field];
+        for (index, op) in self.ops.iter().enumerate() {
+            let mut next = Vec::new();
+            op.apply(&maps[index], draws.nrows(), &mut next);
+            maps.push(next);
         }
-        values
+        maps
+    }
+
+    /// The function at each point.
+    fn evaluate(&self, draws: &Mat<f64>, first_column: usize) -> Vec<f64> {
+        self.maps(draws, first_column).swap_remove(self.ops.len())
+    }
+
+    /// Its gradient: a row for each point, and a column for each cell of the field.
+    fn gradients(&self, draws: &Mat<f64>, first_column: usize) -> Mat<f64> {
+        let maps = self.maps(draws, first_column);
+        let mut gradients = vec![1.0; draws.nrows()];
+        for (index, op) in self.ops.iter().enumerate().rev() {
+            op.pull_back(&maps[index], &maps[index + 1], draws.nrows(), &mut gradients);
+        }
+        MatRef::from_column_major_slice(&gradients, draws.nrows(), self.field.len()).to_owned()
     }
 }
 
@@ -112,14 +129,36 @@ impl SampledCore {
 
     /// E\[fᵢ·fⱼ\], where `cross` is the covariance [between the two fields](Self::between_fields).
     pub fn mean_product(&self, left: Cell, right: Cell, cross: &[f64], points: &Points) -> f64 {
+        let draws = self.joint_draws(left, right, cross, points);
+        let left_function = &self.functions[left.site];
+        let left_values = left_function.evaluate(&draws, 0);
+        let right_values = self.functions[right.site].evaluate(&draws, left_function.field.len());
+        linalg::dot(&left_values, &right_values) / draws.nrows() as f64
+    }
+
+    /// E\[∇fᵢᵀ Θ ∇fⱼ\], where `tangent` is Θ between the two fields.
+    pub fn mean_gradient_product(
+        &self,
+        left: Cell,
+        right: Cell,
+        cross: &[f64],
+        tangent: &[f64],
+        points: &Points,
+    ) -> f64 {
+        let draws = self.joint_draws(left, right, cross, points);
+        let left_gradients = self.functions[left.site].gradients(&draws, 0);
+        let right_gradients = self.functions[right.site].gradients(&draws, left_gradients.ncols());
+        let products = linalg::product(left_gradients.transpose(), right_gradients.as_ref());
+        let tangent = MatRef::from_row_major_slice(tangent, products.nrows(), products.ncols());
+        linalg::inner(products.as_ref(), tangent) / draws.nrows() as f64
+    }
+
+    /// The points with the joint law of the two fields, the left one's columns first.
+    fn joint_draws(&self, left: Cell, right: Cell, cross: &[f64], points: &Points) -> Mat<f64> {
         let within_left = self.field_matrix(left);
         let within_right = self.field_matrix(right);
         let cross = MatRef::from_row_major_slice(cross, within_left.nrows(), within_right.nrows());
-        let draws = points.with_covariance(joint_covariance(within_left, cross, within_right).as_ref());
-
-        let left_values = self.functions[left.site].evaluate(&draws, 0);
-        let right_values = self.functions[right.site].evaluate(&draws, within_left.nrows());
-        linalg::dot(&left_values, &right_values) / draws.nrows() as f64
+        points.with_covariance(joint_covariance(within_left, cross, within_right).as_ref())
     }
 
     fn field_matrix<'a>(&self, cell: Cell<'a>) -> MatRef<'a, f64> {

@@ -5,7 +5,7 @@
 //! ```
 
 use bnn_numerics::linalg;
-use cnn_arch::{Inputs, Stage, Tape};
+use cnn_arch::{Architecture, Inputs, Tape};
 use faer::{Mat, MatRef};
 
 use super::covariance::{Covariance, Pattern};
@@ -42,11 +42,11 @@ pub(super) struct FirstFeatures<'a> {
 }
 
 impl<'a> FirstFeatures<'a> {
-    /// For the first `stage` of a network. The inputs are numbered through all the `sets` in turn.
-    pub fn new<'s>(stage: &Stage, sets: impl IntoIterator<Item = &'s Inputs>, pattern: &'a Pattern) -> Self {
+    /// For the entry of a network. The inputs are numbered through all the `sets` in turn.
+    pub fn new<'s>(arch: &Architecture, sets: impl IntoIterator<Item = &'s Inputs>, pattern: &'a Pattern) -> Self {
         let mut features = Vec::new();
         for set in sets {
-            features.extend((0..set.count()).map(|input| features_by_site(stage, set.get(input))));
+            features.extend((0..set.count()).map(|input| features_by_site(arch, set.get(input))));
         }
         Self { features, pattern }
     }
@@ -65,12 +65,12 @@ impl Start for FirstFeatures<'_> {
 }
 
 /// Φᵀ of one input.
-fn features_by_site(stage: &Stage, input: &[f64]) -> Mat<f64> {
-    let block = stage.block();
+fn features_by_site(arch: &Architecture, input: &[f64]) -> Mat<f64> {
+    let block = arch.entry().1;
     let sites = block.output_sites();
     let mut tape = Tape::default();
     tape.input_mut(input.len()).copy_from_slice(input);
     let mut features = Vec::new();
-    block.features(block.activate(&mut tape, 1), 1, 0..sites, &mut features);
-    Mat::from_fn(stage.fan_in(), sites, |feature, site| features[feature * sites + site])
+    block.features(arch.prepare_inputs(&mut tape, 1), 1, 0..sites, &mut features);
+    Mat::from_fn(features.len() / sites, sites, |feature, site| features[feature * sites + site])
 }

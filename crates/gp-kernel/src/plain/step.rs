@@ -7,10 +7,17 @@
 //!
 //! Average poolings before the first and after the last non-linear op act on the covariance exactly. What lies between
 //! them is the block's *core*: nothing, or one activation, whose moments are known, or anything else, which is sampled.
+//!
+//! The tangent kernel takes the same poolings and the same mask, with each mean product E\[h(i)·h′(j)\] of the core
+//! raised by
+//!
+//! ```text
+//! Σ_{a, b} E[ ∂h(i)/∂z(a) · ∂h′(j)/∂z′(b) ]·Θ(a, b),    which for one activation is E[σ′(u)σ′(v)]·Θ(i, j)
+//! ```
 
 use std::sync::Arc;
 
-use cnn_arch::{Activation, Block, Op, Patches, gaussian_mean, gaussian_product};
+use cnn_arch::{Activation, Block, Op, Patches, gaussian_derivative_product, gaussian_mean, gaussian_product};
 
 use super::covariance::{Covariance, Pattern};
 use super::points::Points;
@@ -66,7 +73,7 @@ pub(super) struct Marginals {
     variances: Vec<f64>,
     /// If the core is sampled: the covariance within the cell's receptive field, row by row.
     fields: Vec<Vec<f64>>,
-    /// If the mask pads with a value other than 0: the cell's mean.
+    /// If the step needs it, as one does that pads with a value other than 0: the cell's mean.
     means: Vec<f64>,
 }
 
@@ -86,6 +93,10 @@ pub(super) struct Sides<'a> {
 /// The step for one block, which computes only the entries that reach the output.
 pub(super) struct Step {
     block: Block,
+    /// If not, the mask is the identity, and Θ gains no K.
+    has_weights: bool,
+    /// Whether the means of the core's cells are wanted.
+    needs_means: bool,
     before: Poolings,
     core: Core,
     /// The entries that are needed of the core's output.
@@ -106,7 +117,36 @@ impl Step {
         let core_pattern = pattern.clone();
         let core = Core::new(block, pattern);
         let before = Poolings::new(parts.before, pattern);
-        Self { block: block.clone(), before, core, core_pattern, after, pattern: output_pattern }
+        let needs_means = block.pad_value() != 0.0;
+        Self {
+            block: block.clone(),
+            has_weights: true,
+            needs_means,
+            before,
+            core,
+            core_pattern,
+            after,
+            pattern: output_pattern,
+        }
+    }
+
+    /// The same for a block that no weights follow. Its [means](Self::means_after) are found if `needs_means`.
+    pub fn without_weights(block: &Block, pattern: &mut Pattern, needs_means: bool) -> Self {
+        Self { has_weights: false, needs_means, ..Self::new(block, pattern) }
+    }
+
+    /// The means of a channel after the step, from those before it. They are 0 after weights, and where not needed.
+    pub fn means_after(&self, before: Vec<f64>, marginals: &Marginals) -> Vec<f64> {
+        if self.has_weights || !self.needs_means {
+            return vec![0.0; self.block.output_sites()];
+        }
+        let parts = Parts::of(&self.block);
+        let (mut means, poolings) =
+            if parts.core.is_empty() { (before, parts.before) } else { (marginals.means.clone(), parts.after) };
+        for op in poolings {
+            op.apply(&std::mem::take(&mut means), 1, &mut means);
+        }
+        means
     }
 
     /// The most dimensions of any integral that is sampled. 0 if the step is exact.
@@ -121,19 +161,37 @@ impl Step {
     pub fn advance_alone(&self, covariance: &mut Covariance, points: &Points) -> Marginals {
         let pooled = self.before.apply(std::mem::take(covariance));
         let marginals = self.marginals(&pooled, points);
-        *covariance = self.advance_from_core(pooled, Sides { left: &marginals, right: &marginals }, points);
+        let sides = Sides { left: &marginals, right: &marginals };
+        *covariance = self.through_mask(self.core_products(pooled, sides, points), sides);
         marginals
     }
 
-    /// K′ from K, for a pair of inputs.
-    pub fn advance(&self, covariance: Covariance, sides: Sides, points: &Points) -> Covariance {
-        self.advance_from_core(self.before.apply(covariance), sides, points)
+    /// K′ from K, for a pair of inputs. A `tangent` Θ is replaced by Θ′.
+    pub fn advance(
+        &self,
+        covariance: Covariance,
+        tangent: Option<&mut Covariance>,
+        sides: Sides,
+        points: &Points,
+    ) -> Covariance {
+        let pooled = self.before.apply(covariance);
+        let Some(tangent) = tangent else {
+            return self.through_mask(self.core_products(pooled, sides, points), sides);
+        };
+        let pooled_tangent = self.before.apply(std::mem::take(tangent));
+        let mut raised = self.core_tangent(&pooled, pooled_tangent, sides, points);
+        let products = self.core_products(pooled, sides, points);
+        if self.has_weights {
+            raised.add(&products);
+        }
+        *tangent = self.through_mask(raised, sides);
+        self.through_mask(products, sides)
     }
 
     /// From an input's covariance with itself, as the core reads it.
     fn marginals(&self, covariance: &Covariance, points: &Points) -> Marginals {
         let sites = 0..self.core_pattern.sites();
-        let needs_means = self.block.pad_value() != 0.0;
+        let needs_means = self.needs_means;
         let mut marginals = Marginals::default();
         match &self.core {
             Core::Identity => {}
@@ -154,8 +212,9 @@ impl Step {
         marginals
     }
 
-    fn advance_from_core(&self, covariance: Covariance, sides: Sides, points: &Points) -> Covariance {
-        let products = self.after.apply(self.core_products(covariance, sides, points));
+    /// Takes the mean products of the core's cells through the later poolings and the weights.
+    fn through_mask(&self, products: Covariance, sides: Sides) -> Covariance {
+        let products = self.after.apply(products);
         let taps = self.block.patches().taps();
         let tap_variance = self.block.weight_var() / taps as f64;
         self.pattern.tabulate(|i, j| {
@@ -175,6 +234,23 @@ impl Step {
             Core::Sampled(core) => self.core_pattern.tabulate(|i, j| {
                 let cross = core.between_fields(&covariance, i, j);
                 core.mean_product(left.cell(i), right.cell(j), &cross, points)
+            }),
+        }
+    }
+
+    /// The tangent kernel of the cells that the core writes.
+    fn core_tangent(&self, covariance: &Covariance, tangent: Covariance, sides: Sides, points: &Points) -> Covariance {
+        let Sides { left, right } = sides;
+        match &self.core {
+            Core::Identity => tangent,
+            Core::Activation(activation) => self.core_pattern.tabulate(|i, j| {
+                let (var_u, var_v) = (left.variances[i], right.variances[j]);
+                gaussian_derivative_product(activation.as_ref(), var_u, var_v, covariance[(i, j)]) * tangent[(i, j)]
+            }),
+            Core::Sampled(core) => self.core_pattern.tabulate(|i, j| {
+                let cross = core.between_fields(covariance, i, j);
+                let cross_tangent = core.between_fields(&tangent, i, j);
+                core.mean_gradient_product(left.cell(i), right.cell(j), &cross, &cross_tangent, points)
             }),
         }
     }

@@ -5,7 +5,8 @@
 //! Kₖ₊₁ = (1/Cₖ) Σ_c G(z_c),    z_c ~ N(0, Kₖ) independently
 //! ```
 //!
-//! and each output channel is a draw from the Gaussian of the last.
+//! and each output channel is a draw from the Gaussian of the last. A `residual` or a `layer_norm` breaks that chain, and
+//! the channels themselves are carried through it.
 
 mod limits;
 mod options;
@@ -52,7 +53,7 @@ pub fn simulate(
     let batch = Batch::<f64>::new(arch, inputs);
     range.require(!underflows(arch, inputs, limits::floors(batch.features().norm_max())))?;
 
-    let prior = Prior::new(arch, &batch, options.space);
+    let prior = Prior::new(arch, inputs, &batch, options.space);
     let pilot_factor = prior.sampler().draw_factor(&mut stream(options.seed, "simulation pilot", 0));
     let pilot = Pilot::new(linalg::gram(pilot_factor.as_ref()));
     let chunks = Chunks {

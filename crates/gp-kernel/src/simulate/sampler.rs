@@ -7,11 +7,12 @@
 //! In weight space Ξ is the stage's weights and F is always Φ itself, which is the network's forward pass.
 
 use bnn_numerics::{Real, Stream, fill_normal, linalg};
-use cnn_arch::{Architecture, Batch, Network, Tape};
+use cnn_arch::{Architecture, Batch, Inputs, Network, Tape};
 use faer::{Mat, MatMut, MatRef};
 
 use super::limits::SAFE_TO_SQUARE;
 use super::options::Space;
+use crate::wide::walk::{Channels, feature_matrix, last_maps};
 
 /// In narrowing a factor, a row counts as dependent once this share of its variance is left. That is some fifty times
 /// the ε of `f64`, about what the Gram matrix's own rounding leaves.
@@ -20,19 +21,21 @@ const RANK_TOLERANCE: f64 = 1e-14;
 /// The law to draw from. All threads share it.
 pub(super) struct Prior<'a> {
     arch: &'a Architecture,
+    inputs: &'a Inputs,
     batch: &'a Batch<f64>,
+    is_chain: bool,
     space: Space,
     /// The factor of kernel 1. Empty in weight space.
     first_factor: Mat<f64>,
 }
 
 impl<'a> Prior<'a> {
-    pub fn new(arch: &'a Architecture, batch: &'a Batch<f64>, space: Space) -> Self {
+    pub fn new(arch: &'a Architecture, inputs: &'a Inputs, batch: &'a Batch<f64>, space: Space) -> Self {
         let first_factor = match space {
             Space::Kernel => narrowed(batch.features()),
             Space::Weight => Mat::zeros(0, 0),
         };
-        Self { arch, batch, space, first_factor }
+        Self { arch, inputs, batch, is_chain: arch.chain().is_ok(), space, first_factor }
     }
 
     pub fn sampler(&self) -> Sampler<'_> {
@@ -54,7 +57,8 @@ impl Sampler<'_> {
     /// Draws the hidden stages, and gives the factor of the last kernel.
     pub fn draw_factor(&mut self, rng: &mut Stream) -> Mat<f64> {
         match self.prior.space {
-            Space::Kernel => self.draw_in_kernel_space(rng),
+            Space::Kernel if self.prior.is_chain => self.draw_chain(rng),
+            Space::Kernel => self.draw_with_skips(rng),
             Space::Weight => self.draw_in_weight_space(rng),
         }
     }
@@ -73,7 +77,20 @@ impl Sampler<'_> {
         self.network.features(&self.normals, self.prior.batch).to_owned()
     }
 
-    fn draw_in_kernel_space(&mut self, rng: &mut Stream) -> Mat<f64> {
+    /// A skip carries channels past a kernel, so they are kept. Each stage is still Gaussian, given all before it.
+    fn draw_with_skips(&mut self, rng: &mut Stream) -> Mat<f64> {
+        let Prior { arch, inputs, .. } = *self.prior;
+        let maps = last_maps(arch, inputs, |index, maps: &Channels<f64>| {
+            let stage = &arch.stages()[index];
+            let factor = narrowed(feature_matrix(stage.block(), &maps.values, inputs.count()).as_ref());
+            let mut values = vec![0.0; factor.nrows() * stage.channels()];
+            draw_channels(factor.as_ref(), rng, &mut self.normals, &mut values);
+            Channels { values, tangents: None }
+        });
+        feature_matrix(arch.last_stage().block(), &maps.values, inputs.count())
+    }
+
+    fn draw_chain(&mut self, rng: &mut Stream) -> Mat<f64> {
         let stages = self.prior.arch.stages();
         let inputs = self.prior.batch.count();
         let mut factor = self.prior.first_factor.as_ref().to_owned();

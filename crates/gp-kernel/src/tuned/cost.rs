@@ -7,6 +7,8 @@
 //! The figures are rough. They set the size of a tile, which a stored kernel records, so they must not depend on the
 //! machine, and to change one is to change how stores are cut.
 
+use cnn_arch::Saved;
+
 use super::program::{Linear, LinearKind, Program, Step};
 
 /// One entry of a step that only adds, with no square root or polynomial.
@@ -22,11 +24,11 @@ pub(super) fn work_per_pair(program: &Program) -> f64 {
     for (step, entries) in program.steps.iter().zip(&entries) {
         let work_per_entry = match step {
             Step::Activate(dual) => dual.work_per_entry(),
-            Step::Linear(_) | Step::RemovePad { .. } | Step::RestorePad { .. } => ADDITIVE_ENTRY_WORK,
+            _ => ADDITIVE_ENTRY_WORK,
         };
         work += work_per_entry * entries + STEP_OVERHEAD;
     }
-    work + INPUT_PRODUCT_WORK * entries[0] * program.channels() as f64
+    program.kind.numbers_per_entry() * (work + INPUT_PRODUCT_WORK * entries[0] * program.channels() as f64)
 }
 
 /// Roughly how many entries are computed before each step, without making a plan. Along each axis, they are taken to
@@ -35,9 +37,14 @@ pub(super) fn entries_before_steps(program: &Program) -> Vec<f64> {
     let last_shape = &program.shapes[program.last_level()];
     let mut bandwidths: Vec<f64> = last_shape.iter().map(|&cells| cells as f64 - 1.0).collect();
     let mut entries = vec![0.0; program.steps.len()];
+    let mut saved = Saved::default();
     for (level, step) in program.steps.iter().enumerate().rev() {
-        if let Step::Linear(linear) = step {
-            widen_bands(&mut bandwidths, linear);
+        match step {
+            Step::Linear(linear) => widen_bands(&mut bandwidths, linear),
+            Step::Join(join) if join.sum == level + 1 => saved.copy(&bandwidths),
+            Step::Join(_) => saved.swap(&mut bandwidths),
+            Step::Fork { .. } => bandwidths.iter_mut().zip(saved.take()).for_each(|(own, other)| *own = own.max(other)),
+            _ => {}
         }
         let axes = program.shapes[level].iter().zip(&bandwidths);
         entries[level] = axes.map(|(&cells, &bandwidth)| band_entries(cells as f64, bandwidth)).product();

@@ -3,6 +3,8 @@
 //! ```text
 //! the start, from inputs x and x′    K(i, j) ← Σ_c x_c(i)·x′_c(j)
 //! a correction for padding           K(i, j) ← K(i, j) + t(i) + t′(j)
+//! a layer normalisation              K(i, j) ← a(i)·a′(j)·K(i, j) − p(i)·p′(j) + r(i)·r′(j)
+//! a residual sum                     K(i, j) ← K(i, j) + K′(i, j)
 //! ```
 
 use super::segments::{Segment, by_segment};
@@ -27,6 +29,53 @@ pub(super) fn add_site_terms<V: Lanes, L: Broadcast<V>, R: Broadcast<V>>(
                     let right_term = right[segment.right + k].broadcast(*entry);
                     *entry = *entry + (left_term + right_term);
                 }
+            }
+        },
+    );
+}
+
+/// A site's record is its a alone if `is_centred`, and otherwise its a, p and r.
+pub(super) fn normalise<V: Lanes, L: Broadcast<V>, R: Broadcast<V>>(
+    entries: &mut [V],
+    segments: &[Segment],
+    is_centred: bool,
+    left: &[L],
+    right: &[R],
+) {
+    entries[0].vectorise(
+        #[inline(always)]
+        move || {
+            for (segment, entries) in by_segment(segments, entries) {
+                for (k, entry) in entries.iter_mut().enumerate() {
+                    let (i, j) = (segment.left + k, segment.right + k);
+                    let like = *entry;
+                    *entry = if is_centred {
+                        like * product(like, left[i], right[j])
+                    } else {
+                        let of_means = product(like, left[3 * i + 2], right[3 * j + 2])
+                            - product(like, left[3 * i + 1], right[3 * j + 1]);
+                        like.mul_add(product(like, left[3 * i], right[3 * j]), of_means)
+                    };
+                }
+            }
+        },
+    );
+}
+
+#[inline(always)]
+fn product<V: Lanes, L: Broadcast<V>, R: Broadcast<V>>(like: V, left: L, right: R) -> V {
+    left.broadcast(like) * right.broadcast(like)
+}
+
+/// Sets the `shortcut` to the sum of the two sides, each times its factor.
+pub(super) fn add_sides<V: Lanes>(shortcut: &mut [V], shortcut_factor: f64, branch: &[V], branch_factor: f64) {
+    let like = branch[0];
+    like.vectorise(
+        #[inline(always)]
+        move || {
+            let (own_factor, other_factor) = (like.constant(shortcut_factor), like.constant(branch_factor));
+            for (own, &other) in shortcut.iter_mut().zip(branch) {
+                *own = other.mul_add(other_factor, *own * own_factor);
             }
         },
     );

@@ -3,7 +3,8 @@
 //! ```text
 //! for each displacement d that level 0 needs:
 //!     slice(i) = Σ_c x_c(i)·x′_c(i + d)
-//!     apply the steps that take the slice to itself: activations, and 3 × 3 masks
+//!     apply the steps that take the slice to itself: activations, and masks of stride 1
+//!     at a fork, go on with the branch, and leave a copy for the shortcut; at a join, wait for the other side
 //!     at a step that mixes slices, add it to its targets, and go on with each target that is then complete
 //! ```
 //!
@@ -13,26 +14,27 @@
 use std::sync::{Mutex, PoisonError};
 
 use super::accumulate::Accumulator;
-use super::dual::Dual;
-use super::entrywise::{add_site_terms, input_products};
-use super::linear::{NoEpilogue, StencilInPlace};
+use super::entrywise::{add_sides, add_site_terms, input_products, normalise};
+use super::linear::{InPlaceMask, NoEpilogue, StencilInPlace};
+use super::payload::{Payload, Sites, SitesOf};
 use super::plan::{PerAxis, Route};
-use super::program::{Linear, Program, Step};
+use super::program::{Join, Linear, Program, Step};
 use super::segments::{Segment, list_segments};
-use super::simd::{Broadcast, Lanes};
+use super::simd::Lanes;
 use super::slice::{BufferPool, Slice};
 use super::table::Prepared;
 
 /// The inputs on the two sides of a vector of pairs.
-pub(super) struct Pairs<'a, L, R> {
-    pub left: &'a Prepared<L>,
-    pub right: &'a Prepared<R>,
+pub(super) struct Pairs<'a, P: Payload> {
+    pub left: &'a Prepared<P::Left>,
+    pub right: &'a Prepared<P::Right>,
 }
 
-impl<'a, V> Pairs<'a, V, V> {
-    /// Each input with itself.
-    pub fn diagonal(inputs: &'a Prepared<V>) -> Self {
-        Self { left: inputs, right: inputs }
+impl<'a, P: Payload> Pairs<'a, P> {
+    /// For the step after `level`, and a slice with these `segments`.
+    #[inline(always)]
+    fn sites(&self, level: usize, segments: &'a [Segment]) -> SitesOf<'a, P> {
+        Sites { segments, left: &self.left.steps[level], right: &self.right.steps[level] }
     }
 }
 
@@ -49,6 +51,9 @@ pub(super) struct Workspace<V> {
     buffers: BufferPool<V>,
     /// The padding below a slice. It holds at least one zero, and grows to the widest row.
     zeros: Vec<V>,
+    filter_space: Vec<V>,
+    /// The sides of sums whose other side is still to come, by the sum's level and then by the slice's slot.
+    halves: Vec<Vec<Option<(Slice<V>, Join)>>>,
 }
 
 impl<V: Lanes> Workspace<V> {
@@ -59,11 +64,13 @@ impl<V: Lanes> Workspace<V> {
             accumulator: Accumulator::new(zero, program.shapes.len()),
             buffers: BufferPool::new(zero, program),
             zeros: vec![zero],
+            filter_space: Vec::new(),
+            halves: program.shapes.iter().map(|_| Vec::new()).collect(),
         }
     }
 
     /// Runs the pairs along the route, and hands each slice of its last level to `output`.
-    pub fn run<L: Broadcast<V>, R: Broadcast<V>>(&mut self, route: Route, pairs: &Pairs<L, R>, output: &mut Output<V>) {
+    pub fn run<P: Payload<Entry = V>>(&mut self, route: Route, pairs: &Pairs<P>, output: &mut Output<V>) {
         let first_level = &route.plan.levels[0];
         let mut index = PerAxis::default();
         loop {
@@ -78,11 +85,38 @@ impl<V: Lanes> Workspace<V> {
         }
     }
 
-    /// The same-site entries of the route's last level, for each input paired with itself.
-    pub fn variances(&mut self, route: Route, inputs: &Prepared<V>) -> Vec<V> {
-        let mut variances = Vec::new();
-        self.run(route, &Pairs::diagonal(inputs), &mut |_, entries| variances = entries.to_vec());
-        variances
+    /// The one slice that a route to same-site entries gives.
+    pub fn same_site<P: Payload<Entry = V>>(
+        &mut self,
+        route: Route,
+        left: &Prepared<P::Left>,
+        right: &Prepared<P::Right>,
+    ) -> Vec<V> {
+        let mut same_site = Vec::new();
+        self.run(route, &Pairs::<P> { left, right }, &mut |_, entries| same_site = entries.to_vec());
+        same_site
+    }
+
+    /// Same-site `entries` through the convolution after `level`, with the arithmetic that a run would use. The route's
+    /// plan is that of [single steps](super::plan::Plan::of_single_steps).
+    pub fn convolve_same_site(&mut self, route: Route, level: usize, linear: &Linear, entries: &[V]) -> Vec<V> {
+        let mask = route.plan.transitions[level].in_place.as_ref();
+        let index = PerAxis::default();
+        self.find_sites(route, level, &index);
+        let start = mask.map_or(0, InPlaceMask::rows_back) * self.segments[0].len;
+        let len = entries.len();
+        let mut slice = Slice { level, index, buffer: self.buffers.take(level, start + len), start, len };
+        slice.entries_mut().copy_from_slice(entries);
+        if let Some(mask) = mask {
+            self.stencil(mask, linear, &mut slice).0.apply(NoEpilogue);
+        } else {
+            self.accumulator.add_source(route.plan, linear, &slice, &mut self.buffers, &mut self.ready);
+            let target = self.ready.pop().expect("same-site entries have one source");
+            self.buffers.recycle(std::mem::replace(&mut slice, target));
+        }
+        let after = slice.entries().to_vec();
+        self.buffers.recycle(slice);
+        after
     }
 
     /// Takes in hand the slice that was completed last, if any is waiting.
@@ -101,12 +135,7 @@ impl<V: Lanes> Workspace<V> {
 
     /// Makes a slice of level 0 from the inputs, and leaves it in hand.
     #[inline(always)]
-    fn first_slice<L: Broadcast<V>, R: Broadcast<V>>(
-        &mut self,
-        route: Route,
-        pairs: &Pairs<L, R>,
-        index: PerAxis,
-    ) -> Slice<V> {
+    fn first_slice<P: Payload<Entry = V>>(&mut self, route: Route, pairs: &Pairs<P>, index: PerAxis) -> Slice<V> {
         let start = route.plan.levels[0].headroom(&index);
         let len = route.plan.levels[0].slice_len(&index);
         let mut slice = Slice { level: 0, index, buffer: self.buffers.take(0, start + len), start, len };
@@ -121,10 +150,10 @@ impl<V: Lanes> Workspace<V> {
     /// Carries the slice in hand as far as it goes by itself: to the output, or into the sums of a step that mixes
     /// slices. The steps on the way keep its sites as they are.
     #[inline(always)]
-    fn carry<L: Broadcast<V>, R: Broadcast<V>>(
+    fn carry<P: Payload<Entry = V>>(
         &mut self,
         route: Route,
-        pairs: &Pairs<L, R>,
+        pairs: &Pairs<P>,
         mut slice: Slice<V>,
         output: &mut Output<V>,
     ) {
@@ -136,63 +165,131 @@ impl<V: Lanes> Workspace<V> {
             };
             match step {
                 Step::Activate(dual) => {
-                    dual.apply(
-                        slice.entries_mut(),
-                        &self.segments,
-                        &pairs.left.steps[level],
-                        &pairs.right.steps[level],
-                    );
+                    P::activate(*dual, slice.entries_mut(), pairs.sites(level, &self.segments));
+                    slice.level += 1;
+                }
+                Step::AddKernelToTangent => {
+                    P::add_kernel_to_tangent(slice.entries_mut());
                     slice.level += 1;
                 }
                 Step::RemovePad { .. } | Step::RestorePad { .. } => {
-                    let left = &pairs.left.steps[level].values;
-                    let right = &pairs.right.steps[level].values;
+                    let left = &pairs.left.steps[level].records.values;
+                    let right = &pairs.right.steps[level].records.values;
                     add_site_terms(slice.entries_mut(), &self.segments, left, right);
                     slice.level += 1;
                 }
-                Step::Linear(linear) if route.plan.transitions[level].is_in_place => {
-                    self.convolve_in_place(route, pairs, linear, &mut slice);
+                Step::Normalise { is_centred, .. } => {
+                    let left = &pairs.left.steps[level].records.values;
+                    let right = &pairs.right.steps[level].records.values;
+                    normalise(slice.entries_mut(), &self.segments, *is_centred, left, right);
+                    slice.level += 1;
+                }
+                Step::Fork { shortcut } => {
+                    self.copy_for_shortcut(route, &slice, *shortcut);
+                    let levels = &route.plan.levels;
+                    let Some(index) = levels[level + 1].find(&levels[level], &slice.index) else { break };
+                    (slice.level, slice.index) = (level + 1, index);
+                }
+                Step::Join(join) => {
+                    if join.adds_kernel {
+                        P::add_kernel_to_tangent(slice.entries_mut());
+                    }
+                    let Some(sum) = self.join(route, slice, *join) else { return };
+                    slice = sum;
                 }
                 Step::Linear(linear) => {
-                    self.accumulator.add_source(route.plan, linear, &slice, &mut self.buffers, &mut self.ready);
-                    break;
+                    let Some(mask) = &route.plan.transitions[level].in_place else {
+                        self.accumulator.add_source(route.plan, linear, &slice, &mut self.buffers, &mut self.ready);
+                        break;
+                    };
+                    self.convolve_in_place(route, pairs, mask, linear, &mut slice);
                 }
             }
         }
         self.buffers.recycle(slice);
     }
 
-    /// Takes the slice in hand through a 3 × 3 mask and, where it can, through the activation after it in the same
-    /// pass.
+    /// Leaves a copy of the slice ready at the level `shortcut`, if it is needed there.
+    fn copy_for_shortcut(&mut self, route: Route, slice: &Slice<V>, shortcut: usize) {
+        let Some(needed) = route.plan.levels.get(shortcut) else { return };
+        let Some(index) = needed.find(&route.plan.levels[slice.level], &slice.index) else { return };
+        let (start, len) = (needed.headroom(&index), slice.len);
+        let mut copy = Slice { level: shortcut, index, buffer: self.buffers.take(shortcut, start + len), start, len };
+        copy.entries_mut().copy_from_slice(slice.entries());
+        self.ready.push(copy);
+    }
+
+    /// The sum, if the other side has come. Otherwise the slice waits for it.
+    fn join(&mut self, route: Route, slice: Slice<V>, join: Join) -> Option<Slice<V>> {
+        let slot = route.plan.levels[slice.level].slot(&slice.index);
+        let halves = &mut self.halves[join.sum];
+        if halves.len() <= slot {
+            halves.resize_with(slot + 1, || None);
+        }
+        let Some(other) = halves[slot].take() else {
+            halves[slot] = Some((slice, join));
+            return None;
+        };
+        let is_shortcut = slice.level + 1 == join.sum;
+        let ((mut sum, shortcut), (spent, branch)) =
+            if is_shortcut { ((slice, join), other) } else { (other, (slice, join)) };
+        add_sides(sum.entries_mut(), shortcut.factor, spent.entries(), branch.factor);
+        self.buffers.recycle(spent);
+        sum.level = join.sum;
+        Some(sum)
+    }
+
+    /// Takes the slice in hand through a mask and, where it can, through the activation after it in the same pass.
     #[inline(always)]
-    fn convolve_in_place<L: Broadcast<V>, R: Broadcast<V>>(
+    fn convolve_in_place<P: Payload<Entry = V>>(
         &mut self,
         route: Route,
-        pairs: &Pairs<L, R>,
+        pairs: &Pairs<P>,
+        mask: &InPlaceMask,
         linear: &Linear,
         slice: &mut Slice<V>,
     ) {
+        let level = slice.level + 1;
+        let (stencil, segments) = self.stencil(mask, linear, slice);
+        if let Some(&Step::Activate(dual)) = route.step_after(level) {
+            let is_activated = P::convolve_and_activate(stencil, dual, pairs.sites(level, segments));
+            slice.level += usize::from(is_activated);
+        } else {
+            stencil.apply(NoEpilogue);
+        }
+    }
+
+    /// The work of a mask on the slice in hand, which is marked as done, and the slice's sites.
+    #[inline(always)]
+    fn stencil<'a>(
+        &'a mut self,
+        mask: &'a InPlaceMask,
+        linear: &Linear,
+        slice: &'a mut Slice<V>,
+    ) -> (StencilInPlace<'a, V>, &'a [Segment]) {
         // Such a mask never meets a row that wraps round, so each segment is a row.
         let rows = self.segments.len();
         let width = self.segments[0].len;
         if self.zeros.len() < width {
             self.zeros.resize(width, self.zeros[0]);
         }
-        slice.start -= width;
+        slice.start -= mask.rows_back() * width;
         slice.level += 1;
         let entries = &mut slice.buffer[slice.start..];
-        let stencil =
-            StencilInPlace { entries, rows, width, scale: linear.scale, bias: linear.bias, zeros: &self.zeros };
-
-        // Only stacks get the fused loops. Single vectors serve the preparation, which is a small part of the time.
-        if const { V::IS_STACK }
-            && let Some(Step::Activate(Dual::Closed(form))) = route.step_after(slice.level)
-        {
-            form.apply_after(stencil, &self.segments, &pairs.left.steps[slice.level], &pairs.right.steps[slice.level]);
-            slice.level += 1;
-        } else {
-            stencil.apply(NoEpilogue);
-        }
+        let (scale, bias) = (linear.scale, linear.bias);
+        (
+            StencilInPlace {
+                mask,
+                entries,
+                rows,
+                width,
+                scale,
+                bias,
+                zeros: &self.zeros,
+                space: &mut self.filter_space,
+            },
+            &self.segments,
+        )
     }
 }
 

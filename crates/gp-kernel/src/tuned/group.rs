@@ -36,7 +36,7 @@ impl<'a> Group<'a> {
             if lane < self.members.len() {
                 let input = self.inputs.get(self.members.start + lane);
                 tape.input_mut(input.len()).copy_from_slice(input);
-                program.arch.stages()[0].block().activate(&mut tape, 1);
+                program.arch.prepare_inputs(&mut tape, 1);
             }
             for (channel, map) in tape.output().chunks_exact(sites).enumerate() {
                 for (site, &value) in map.iter().enumerate() {

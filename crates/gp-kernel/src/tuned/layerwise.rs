@@ -57,7 +57,8 @@ impl<V: Vector, const N: usize> Layerwise<V, N> {
         let is_covered = |step: &Step| match step {
             Step::Linear(linear) => linear.kind == LinearKind::Convolution,
             Step::Activate(_) => true,
-            Step::RemovePad { .. } | Step::RestorePad { .. } => false,
+            Step::AddKernelToTangent | Step::RemovePad { .. } | Step::RestorePad { .. } => false,
+            Step::Normalise { .. } | Step::Fork { .. } | Step::Join(_) => false,
         };
         let has_series = program.steps.iter().any(|step| matches!(step, Step::Activate(Dual::Series(_))));
         let has_one_output_site = program.sites(program.last_level()) == 1;
@@ -127,7 +128,7 @@ impl<V: Vector, const N: usize> Batch<V, N> {
                     convolution.apply(batch.row_variances.iter_mut().chain(&mut batch.column_variances));
                     convolution.apply(batch.covariances.iter_mut().flatten());
                 }
-                Step::RemovePad { .. } | Step::RestorePad { .. } => unreachable!("`Layerwise::new` refuses these"),
+                other => unreachable!("`Layerwise::new` refuses {other:?}"),
             }
         }
         batch
@@ -178,7 +179,7 @@ impl<V: Vector, const N: usize> Batch<V, N> {
 /// The table of stack number `index`, from those of the groups of row inputs.
 fn stack_of<V: Vector, const N: usize>(groups: &[Table<V>], index: usize) -> Table<Rows<V::Element, N>> {
     let first_row = index * N;
-    groups[first_row / V::WIDTH].stacked(first_row % V::WIDTH)
+    groups[first_row / V::WIDTH].map(|vector| Rows::of(vector, first_row % V::WIDTH))
 }
 
 /// The same-site entries of level 0.

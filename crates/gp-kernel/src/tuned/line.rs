@@ -24,6 +24,13 @@ pub(super) struct Line {
     pub len: usize,
 }
 
+impl Line {
+    #[inline]
+    pub fn displacement(&self) -> i64 {
+        self.right as i64 - self.left as i64
+    }
+}
+
 /// Where a pair of cells lies.
 pub(super) struct Position {
     pub displacement: i64,

@@ -33,14 +33,16 @@ pub(super) struct Links {
 }
 
 impl Links {
-    /// Whether every line goes to itself alone, through the three-point stencil with zero padding.
+    /// Whether every line goes to itself alone.
+    pub fn keeps_lines(&self) -> bool {
+        let stays = |line: usize| matches!(&self.from[line][..], [only] if only.target == line);
+        self.from.len() == self.contributors.len() && (0..self.from.len()).all(stays)
+    }
+
+    /// Whether it does so through the three-point stencil with zero padding.
     pub fn is_stencil_in_place(&self) -> bool {
         let is_stencil = |maps: &[LineMap]| maps.len() == 1 && maps[0].stencil == Some(Ends::Zero);
-        let stays = |line: usize| match &self.from[line][..] {
-            [only] => only.target == line && is_stencil(&only.maps),
-            _ => false,
-        };
-        self.from.len() == self.contributors.len() && (0..self.from.len()).all(stays)
+        self.keeps_lines() && self.from.iter().all(|links| is_stencil(&links[0].maps))
     }
 }
 

@@ -8,7 +8,8 @@
 //! pooling        K(i, j) ← (1/M²) Σₘ Σₘ′ K(i + m, j + m′)
 //! ```
 //!
-//! where m runs over the M taps of a window, and a stride s puts s·i and s·j on the right.
+//! where m runs over the M taps of a window, and a stride s puts s·i and s·j on the right. The tangent
+//! kernel is a second number in each entry.
 //!
 //! Each SIMD lane holds a different pair of inputs, so no shape, stride or mask wastes lanes. The covariance is cut
 //! into *slices* of one displacement j − i, which pass through the layers one at a time.
@@ -18,7 +19,7 @@
 //! | what to compute, from the network alone | [`program`], [`cost`], [`line`](mod@line), [`links`], [`plan`] |
 //! | what depends on one input alone | [`group`], [`prepare`], [`table`] |
 //! | the order of work on a tile | [`panels`], or [`layerwise`] |
-//! | one vector of pairs through the layers | [`flow`], [`slice`](mod@slice), [`segments`], [`accumulate`] |
+//! | one vector of pairs through the layers | [`flow`], [`payload`], [`slice`](mod@slice), [`segments`], [`accumulate`] |
 //! | the arithmetic of a step | [`dual`], [`linear`], [`entrywise`], all on [`simd`] |
 
 mod accumulate;
@@ -32,6 +33,7 @@ mod line;
 mod linear;
 mod links;
 mod panels;
+mod payload;
 mod plan;
 mod prepare;
 mod program;
@@ -48,12 +50,13 @@ use rayon::prelude::*;
 use self::group::Group;
 use self::layerwise::Layerwise;
 use self::panels::Panels;
+use self::payload::{Covariances, Tangents};
 use self::plan::{Entries, Plan, Route};
 use self::program::{Program, Refusal};
 use self::simd::{Double, Single, Vector};
 use crate::engine::{Engine, TileInputs};
 use crate::matrix::{KernelMatrix, mirror_pairs};
-use crate::options::{Precision, SimdLevel};
+use crate::options::{KernelKind, Precision, SimdLevel};
 use crate::progress::Counter;
 
 /// The row inputs in a stack. It must divide the width of every vector, and the narrowest, NEON's `f64`, has two lanes.
@@ -64,8 +67,13 @@ const STACK_ROWS: usize = 2;
 ///
 /// # Errors
 /// Why the tuned engine does not cover the network.
-pub(crate) fn engine(arch: &Architecture, level: SimdLevel, precision: Precision) -> Result<Box<dyn Engine>, Refusal> {
-    let program = Program::new(arch)?;
+pub(crate) fn engine(
+    arch: &Architecture,
+    kind: KernelKind,
+    level: SimdLevel,
+    precision: Precision,
+) -> Result<Box<dyn Engine>, Refusal> {
+    let program = Program::new(arch, kind)?;
     let engine = match level {
         SimdLevel::Scalar => Some(engine_on::<_, 1>(pulp::Scalar, program, precision)),
         #[cfg(target_arch = "aarch64")]
@@ -90,7 +98,7 @@ fn engine_on<S: pulp::Simd, const N: usize>(simd: S, program: Program, precision
 }
 
 /// The engine on vectors of type `V`, in stacks of `N`.
-struct Tuned<V, const N: usize> {
+struct Tuned<V: Vector, const N: usize> {
     program: Program,
     schedule: Schedule<V, N>,
     work_per_pair: f64,
@@ -100,17 +108,19 @@ struct Tuned<V, const N: usize> {
 }
 
 /// The order of work on a tile.
-enum Schedule<V, const N: usize> {
-    Panels(Panels<V, N>),
+enum Schedule<V: Vector, const N: usize> {
+    Panels(Panels<V, Covariances<V, N>>),
+    TangentPanels(Panels<V, Tangents<V>>),
     Layerwise(Layerwise<V, N>),
 }
 
 impl<V: Vector, const N: usize> Tuned<V, N> {
     fn new(zero: V, program: Program) -> Self {
         let work_per_pair = cost::work_per_pair(&program);
-        let schedule = match Layerwise::new(zero, &program) {
-            Some(layerwise) => Schedule::Layerwise(layerwise),
-            None => Schedule::Panels(Panels::new(zero, work_per_pair)),
+        let schedule = match (program.kind, Layerwise::new(zero, &program)) {
+            (KernelKind::Ntk, _) => Schedule::TangentPanels(Panels::new(zero, work_per_pair)),
+            (KernelKind::Nngp, Some(layerwise)) => Schedule::Layerwise(layerwise),
+            (KernelKind::Nngp, None) => Schedule::Panels(Panels::new(zero, work_per_pair)),
         };
         Self { program, schedule, work_per_pair, tile_plan: OnceLock::new(), variance_plan: OnceLock::new() }
     }
@@ -130,7 +140,8 @@ impl<V: Vector, const N: usize> Tuned<V, N> {
         let route = self.route(Entries::SameSite);
         let group = Group::new::<V>(inputs, index);
         let variances = match &self.schedule {
-            Schedule::Panels(panels) => panels.variances(route, &group),
+            Schedule::Panels(panels) => panels.diagonal(route, &group),
+            Schedule::TangentPanels(panels) => panels.diagonal(route, &group),
             Schedule::Layerwise(layerwise) => layerwise.variances(route, &group),
         };
         counter.add(group.members.len())?;
@@ -143,6 +154,7 @@ impl<V: Vector, const N: usize> Engine for Tuned<V, N> {
         let route = self.route(Entries::All);
         let mut values = match &self.schedule {
             Schedule::Panels(panels) => panels.tile(route, inputs, counter)?,
+            Schedule::TangentPanels(panels) => panels.tile(route, inputs, counter)?,
             Schedule::Layerwise(layerwise) => layerwise.tile(route, inputs, counter)?,
         };
         if inputs.is_symmetric() {
@@ -170,7 +182,8 @@ impl<V: Vector, const N: usize> Engine for Tuned<V, N> {
 
     fn working_bytes(&self, threads: usize) -> f64 {
         match &self.schedule {
-            Schedule::Panels(_) => Panels::<V, N>::working_bytes(&self.program, threads),
+            Schedule::Panels(_) => Panels::<V, Covariances<V, N>>::working_bytes(&self.program, threads),
+            Schedule::TangentPanels(_) => Panels::<V, Tangents<V>>::working_bytes(&self.program, threads),
             Schedule::Layerwise(layerwise) => layerwise.working_bytes(&self.program, threads),
         }
     }

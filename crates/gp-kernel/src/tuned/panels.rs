@@ -20,13 +20,15 @@ use super::cost;
 use super::flow::{Pairs, WorkspacePool};
 use super::group::Group;
 use super::line::Displacements;
+use super::payload::{TilePayload, Variances};
 use super::plan::Route;
 use super::prepare::Preparation;
 use super::program::{Linear, LinearKind, Program, Step};
 use super::segments::Segment;
-use super::simd::{Rows, Stack, Vector};
+use super::simd::Vector;
 use super::table::Prepared;
 use crate::engine::TileInputs;
+use crate::options::KernelKind;
 use crate::progress::Counter;
 
 /// The memory of a panel. Each panel prepares every column input afresh, so a larger one saves time; this one keeps a
@@ -44,24 +46,21 @@ const MOST_PLAN_TAPS: usize = 8;
 /// After a pooling, the slices of at most about this many displacements of the first axis wait at any one time.
 const WAITING_DISPLACEMENTS: f64 = 8.0;
 
-/// Takes `N` row inputs at a time, which must divide the width of `V`.
-pub(super) struct Panels<V, const N: usize> {
+/// Takes the row inputs of one payload at a time, which are called a stack.
+pub(super) struct Panels<V: Vector, P: TilePayload<V>> {
     zero: V,
     stacks_per_job: usize,
     /// Large, so made on first use.
     preparation: OnceLock<Preparation>,
     /// For inputs paired with themselves.
     input_workspaces: WorkspacePool<V>,
-    pair_workspaces: WorkspacePool<Stack<V, N>>,
+    pair_workspaces: WorkspacePool<P::Entry>,
 }
 
-/// The tables of `N` consecutive row inputs.
-type PreparedStack<V, const N: usize> = Prepared<Rows<<V as Vector>::Element, N>>;
-
 /// Consecutive row inputs, prepared.
-struct Panel<V: Vector, const N: usize> {
+struct Panel<L> {
     rows: Range<usize>,
-    stacks: Vec<PreparedStack<V, N>>,
+    stacks: Vec<Prepared<L>>,
 }
 
 /// A group of column inputs, prepared.
@@ -78,14 +77,14 @@ struct Task<'a> {
     counter: &'a Counter<'a>,
 }
 
-impl<V: Vector, const N: usize> Panels<V, N> {
+impl<V: Vector, P: TilePayload<V>> Panels<V, P> {
     pub fn new(zero: V, work_per_pair: f64) -> Self {
         Self {
             zero,
-            stacks_per_job: (JOB_WORK / (N as f64 * work_per_pair)).ceil() as usize,
+            stacks_per_job: (JOB_WORK / (P::ROWS as f64 * work_per_pair)).ceil() as usize,
             preparation: OnceLock::new(),
             input_workspaces: WorkspacePool::new(zero),
-            pair_workspaces: WorkspacePool::new(Stack([zero; N])),
+            pair_workspaces: WorkspacePool::new(P::filled_with(zero)),
         }
     }
 
@@ -105,10 +104,25 @@ impl<V: Vector, const N: usize> Panels<V, N> {
         Ok(task.values.into_inner().unwrap_or_else(PoisonError::into_inner))
     }
 
-    /// The variances of a group, site by site. The route gives same-site entries.
-    pub fn variances(&self, route: Route, group: &Group) -> Vec<V> {
-        let prepared = self.prepare(route.program, group);
-        self.input_workspaces.with(route.program, |workspace| workspace.variances(route, &prepared))
+    /// The kernel's diagonal for a group, site by site. The route gives same-site entries.
+    pub fn diagonal(&self, route: Route, group: &Group) -> Vec<V> {
+        let program = route.program;
+        let prepared = self.prepare(program, group);
+        if program.kind == KernelKind::Nngp {
+            return self
+                .input_workspaces
+                .with(program, |space| space.same_site::<Variances<V>>(route, &prepared, &prepared));
+        }
+        // Each input is run against its whole group, and one lane is kept. That is no more than 16 columns of a tile.
+        let mut diagonal = vec![self.zero; program.sites(program.last_level())];
+        for lane in 0..group.members.len() {
+            let stack = prepared.map(|vector| P::rows_of(vector, lane - lane % P::ROWS));
+            let entries = self.pair_workspaces.with(program, |space| space.same_site::<P>(route, &stack, &prepared));
+            for (kept, entry) in diagonal.iter_mut().zip(&entries) {
+                kept.lanes_mut()[lane] = P::result(entry, lane % P::ROWS).lanes()[lane];
+            }
+        }
+        diagonal
     }
 
     fn prepare(&self, program: &Program, group: &Group) -> Prepared<V> {
@@ -117,10 +131,10 @@ impl<V: Vector, const N: usize> Panels<V, N> {
     }
 
     /// Prepares whole groups of row inputs, from `first_row` on. The first shows how many will fit.
-    fn panel(&self, program: &Program, rows: &Inputs, first_row: usize) -> Panel<V, N> {
+    fn panel(&self, program: &Program, rows: &Inputs, first_row: usize) -> Panel<P::Left> {
         let first_group = first_row / V::WIDTH;
         let mut stacks = self.stacks_of_group(program, rows, first_group);
-        let group_bytes = V::WIDTH / N * stacks[0].bytes();
+        let group_bytes = V::WIDTH / P::ROWS * stacks[0].bytes();
         let groups_that_fit = (PANEL_BYTES / group_bytes).max(1);
         let end_group = rows.count().div_ceil(V::WIDTH).min(first_group + groups_that_fit);
 
@@ -130,36 +144,38 @@ impl<V: Vector, const N: usize> Panels<V, N> {
         Panel { rows: first_row..rows.count().min(end_group * V::WIDTH), stacks }
     }
 
-    fn stacks_of_group(&self, program: &Program, rows: &Inputs, index: usize) -> Vec<PreparedStack<V, N>> {
+    fn stacks_of_group(&self, program: &Program, rows: &Inputs, index: usize) -> Vec<Prepared<P::Left>> {
         let group = Group::new::<V>(rows, index);
         let prepared = self.prepare(program, &group);
-        (0..group.members.len()).step_by(N).map(|first_lane| prepared.stacked(first_lane)).collect()
+        let first_lanes = (0..group.members.len()).step_by(P::ROWS);
+        first_lanes.map(|first_lane| prepared.map(|vector| P::rows_of(vector, first_lane))).collect()
     }
 
-    fn panel_against_group(&self, task: &Task, panel: &Panel<V, N>, index: usize) -> Result<(), Cancelled> {
+    fn panel_against_group(&self, task: &Task, panel: &Panel<P::Left>, index: usize) -> Result<(), Cancelled> {
         let group = Group::new::<V>(task.inputs.columns(), index);
         let columns = Columns { prepared: self.prepare(task.route.program, &group), members: group.members };
         // In a symmetric tile, the rows before the group's first column lie above the diagonal.
         let first_row =
             if task.inputs.is_symmetric() { panel.rows.start.max(columns.members.start) } else { panel.rows.start };
-        let stacks = &panel.stacks[(first_row - panel.rows.start) / N..];
+        let stacks = &panel.stacks[(first_row - panel.rows.start) / P::ROWS..];
         let jobs = stacks.par_chunks(self.stacks_per_job).enumerate().with_max_len(1);
         jobs.try_for_each(|(job, stacks)| {
-            let start = first_row + job * self.stacks_per_job * N;
-            let rows = start..panel.rows.end.min(start + stacks.len() * N);
+            let start = first_row + job * self.stacks_per_job * P::ROWS;
+            let rows = start..panel.rows.end.min(start + stacks.len() * P::ROWS);
             self.run_job(task, rows.clone(), stacks, &columns);
             task.counter.add(task.distinct_pairs(rows, &columns.members))
         })
     }
 
     /// Computes the entries between the `stacks`, which hold these `rows`, and the `columns`.
-    fn run_job(&self, task: &Task, rows: Range<usize>, stacks: &[PreparedStack<V, N>], columns: &Columns<V>) {
+    fn run_job(&self, task: &Task, rows: Range<usize>, stacks: &[Prepared<P::Left>], columns: &Columns<V>) {
         let mut writer = TileWriter { task, columns: columns.members.clone(), pending: Vec::new() };
         self.pair_workspaces.with(task.route.program, |workspace| {
-            for (first_row, stack) in rows.clone().step_by(N).zip(stacks) {
-                let stack_rows = first_row..rows.end.min(first_row + N);
-                let pairs = Pairs { left: stack, right: &columns.prepared };
-                workspace.run(task.route, &pairs, &mut |segments, entries| writer.push(&stack_rows, segments, entries));
+            for (first_row, stack) in rows.clone().step_by(P::ROWS).zip(stacks) {
+                let stack_rows = first_row..rows.end.min(first_row + P::ROWS);
+                let pairs = Pairs::<P> { left: stack, right: &columns.prepared };
+                workspace
+                    .run(task.route, &pairs, &mut |segments, entries| writer.push::<P>(&stack_rows, segments, entries));
             }
         });
         writer.flush();
@@ -170,16 +186,20 @@ impl<V: Vector, const N: usize> Panels<V, N> {
         let entries = cost::entries_before_steps(program);
         let mut vectors = (program.sites(0) * program.channels()) as f64;
         let mut plan_bytes = 0.0;
+        let entry_vectors = (size_of::<P::Entry>() / size_of::<V>()) as f64;
         for (level, step) in program.steps.iter().enumerate() {
             let sites = program.sites(level) as f64;
             vectors += match step {
-                Step::Activate(dual) => sites * dual.longest_record() as f64,
+                Step::Activate(dual) => sites * dual.longest_record() as f64 * program.kind.numbers_per_entry(),
+                Step::AddKernelToTangent | Step::Join(_) => 0.0,
+                Step::Normalise { .. } => 3.0 * sites,
+                Step::Fork { .. } => entry_vectors * sites,
                 Step::Linear(linear) if has_many_links(program, linear) => {
                     let taps: usize = linear.grid.boxes[0].iter().map(Vec::len).sum();
                     plan_bytes += PLAN_BYTES_PER_TAP * sites * taps.min(MOST_PLAN_TAPS) as f64;
-                    N as f64 * (sites + waiting_entries(program, &entries, level + 1))
+                    entry_vectors * (sites + waiting_entries(program, &entries, level + 1))
                 }
-                Step::Linear(_) | Step::RemovePad { .. } | Step::RestorePad { .. } => N as f64 * sites,
+                Step::Linear(_) | Step::RemovePad { .. } | Step::RestorePad { .. } => entry_vectors * sites,
             };
         }
         PANEL_BYTES as f64 + plan_bytes + (threads + 1) as f64 * vectors * size_of::<V>() as f64
@@ -226,15 +246,16 @@ struct PendingEntries<V> {
 
 impl<V: Vector> TileWriter<'_, V> {
     /// Takes a finished slice of the stack that holds these row inputs.
-    fn push<const N: usize>(&mut self, rows: &Range<usize>, segments: &[Segment], entries: &[Stack<V, N>]) {
+    fn push<P: TilePayload<V>>(&mut self, rows: &Range<usize>, segments: &[Segment], entries: &[P::Entry]) {
         let row_inputs = self.task.inputs.rows.count();
         let column_inputs = self.task.inputs.columns().count();
         let mut entries = entries.iter();
         for segment in segments {
-            for (k, stack) in (0..segment.len).zip(&mut entries) {
+            for (k, entry) in (0..segment.len).zip(&mut entries) {
                 let site_row = (segment.left + k) * row_inputs;
                 let site_column = (segment.right + k) * column_inputs;
-                for (input, values) in rows.clone().zip(stack.0) {
+                for (row, input) in rows.clone().enumerate() {
+                    let values = P::result(entry, row);
                     self.pending.push(PendingEntries { row: site_row + input, site_column, values });
                 }
             }

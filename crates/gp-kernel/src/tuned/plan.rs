@@ -10,9 +10,10 @@
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
-use super::line::Line;
+use super::line::{Displacements, Line};
+use super::linear::InPlaceMask;
 use super::links::{AxisStep, Links};
-use super::program::{Linear, Program, Step};
+use super::program::{Linear, LinearKind, Program, Step};
 
 /// The most axes that an architecture may have.
 pub(super) const MOST_AXES: usize = 8;
@@ -68,10 +69,10 @@ pub(super) enum Entries {
 /// The slices of one level.
 #[derive(Clone)]
 pub(super) struct Level {
-    /// For each axis, the lines that are needed.
+    /// For each axis, the lines that are needed, by rising displacement.
     pub lines: Vec<Vec<Line>>,
-    /// How many steps are done in place between here and the next linear step that is not.
-    in_place_ahead: usize,
+    /// By how many rows the steps in place move a slice back, between here and the next linear step that is not.
+    rows_ahead: usize,
 }
 
 impl Level {
@@ -86,16 +87,48 @@ impl Level {
         self.lines[axis][slice[axis]]
     }
 
+    /// The slice of this level that has the same lines as a `slice` of the `other`, if it is needed here.
+    #[inline]
+    pub fn find(&self, other: &Self, slice: &PerAxis) -> Option<PerAxis> {
+        let mut found = PerAxis::default();
+        for (axis, lines) in self.lines.iter().enumerate() {
+            found[axis] =
+                lines.binary_search_by_key(&other.line(slice, axis).displacement(), Line::displacement).ok()?;
+        }
+        Some(found)
+    }
+
+    /// A slice's index as one number.
+    #[inline]
+    pub fn slot(&self, slice: &PerAxis) -> usize {
+        self.lines.iter().enumerate().fold(0, |slot, (axis, lines)| slot * lines.len() + slice[axis])
+    }
+
+    /// With no slices.
+    fn unneeded(axes: usize) -> Self {
+        Self { lines: vec![Vec::new(); axes], rows_ahead: 0 }
+    }
+
+    /// With the lines of `other` too.
+    fn joined(mut self, other: &Self) -> Self {
+        for (lines, others) in self.lines.iter_mut().zip(&other.lines) {
+            lines.extend(others);
+            lines.sort_by_key(Line::displacement);
+            lines.dedup();
+        }
+        self
+    }
+
     /// The number of entries in a slice.
     #[inline]
     pub fn slice_len(&self, slice: &PerAxis) -> usize {
         (0..self.axes()).map(|axis| self.line(slice, axis).len).product()
     }
 
-    /// The room to leave before a new slice, since each step in place moves it back by one row.
+    /// The room to leave before a new slice, since the steps in place move it back.
     #[inline]
     pub fn headroom(&self, slice: &PerAxis) -> usize {
-        if self.in_place_ahead == 0 { 0 } else { self.in_place_ahead * self.line(slice, self.axes() - 1).len }
+        if self.rows_ahead == 0 { 0 } else { self.rows_ahead * self.line(slice, self.axes() - 1).len }
     }
 }
 
@@ -103,8 +136,8 @@ impl Level {
 pub(super) struct Transition {
     /// One for each axis. Empty unless the step is linear.
     pub links: Vec<Arc<Links>>,
-    /// Whether the step is a 3 × 3 mask with zero padding that takes every slice to itself.
-    pub is_in_place: bool,
+    /// The step's mask, if it has zero padding and takes every slice to itself.
+    pub in_place: Option<InPlaceMask>,
 }
 
 /// The slices of a program's first levels, and the links between them.
@@ -121,30 +154,50 @@ impl Plan {
             Entries::All => program.displacements.all_lines(cells),
             Entries::SameSite => vec![program.displacements.line(0, cells)],
         });
-        let mut levels = vec![Level { lines: last_lines.collect(), in_place_ahead: 0 }];
+        let mut levels = vec![Level::unneeded(program.shapes[0].len()); last_level + 1];
+        levels[last_level].lines = last_lines.collect();
         let mut transitions = Vec::new();
         let mut cache = LinkCache::default();
-        for step in program.steps[..last_level].iter().rev() {
-            let after = &levels[levels.len() - 1];
-            let transition = match step {
-                Step::Linear(linear) => Transition::linear(program, linear, after, &mut cache),
-                Step::Activate(_) | Step::RemovePad { .. } | Step::RestorePad { .. } => Transition::entrywise(),
+        for (level, step) in program.steps[..last_level].iter().enumerate().rev() {
+            let after = &levels[level + 1];
+            let transition = Transition::new(program, step, after, &mut cache);
+            // A plan that ends inside a residual has no sum, and perhaps no shortcut.
+            levels[level] = match *step {
+                Step::Fork { shortcut } if shortcut <= last_level => after.clone().joined(&levels[shortcut]),
+                Step::Join(join) if join.sum > last_level => Level::unneeded(after.axes()),
+                // The sum is formed in the shortcut's buffer, so the branch needs no room for later steps.
+                Step::Join(join) if join.sum > level + 1 => Level { rows_ahead: 0, ..levels[join.sum].clone() },
+                _ => transition.level_before(after),
             };
-            levels.push(transition.level_before(after));
             transitions.push(transition);
         }
-        levels.reverse();
         transitions.reverse();
         Self { levels, transitions }
+    }
+
+    /// The plan that takes same-site entries through any one convolution. It is not for a whole run.
+    pub fn of_single_steps(program: &Program) -> Self {
+        let same_site = |shape: &Vec<usize>| Level {
+            lines: shape.iter().map(|&cells| vec![program.displacements.line(0, cells)]).collect(),
+            rows_ahead: 0,
+        };
+        let levels: Vec<Level> = program.shapes.iter().map(same_site).collect();
+        let mut cache = LinkCache::default();
+        let of_step = |(step, after)| match step {
+            &Step::Linear(Linear { kind: LinearKind::Pooling, .. }) => Transition::entrywise(),
+            _ => Transition::new(program, step, after, &mut cache),
+        };
+        Self { transitions: program.steps.iter().zip(&levels[1..]).map(of_step).collect(), levels }
     }
 }
 
 impl Transition {
     fn entrywise() -> Self {
-        Self { links: Vec::new(), is_in_place: false }
+        Self { links: Vec::new(), in_place: None }
     }
 
-    fn linear(program: &Program, linear: &Linear, after: &Level, cache: &mut LinkCache) -> Self {
+    fn new(program: &Program, step: &Step, after: &Level, cache: &mut LinkCache) -> Self {
+        let Step::Linear(linear) = step else { return Self::entrywise() };
         let axes = &linear.grid.axes;
         let mut links = Vec::new();
         for (index, &axis) in axes.iter().enumerate() {
@@ -157,8 +210,18 @@ impl Transition {
                 targets: after.lines[index].clone(),
             }));
         }
-        let is_in_place = axes.len() == 2 && links.iter().all(|links| links.is_stencil_in_place());
-        Self { links, is_in_place }
+        let is_box_filter = linear.kind == LinearKind::Convolution
+            && program.displacements == Displacements::Signed
+            && axes.iter().all(|axis| axis.stride == 1 && axis.input == axis.output)
+            && links.iter().all(|links| links.keeps_lines());
+        let in_place = match &linear.grid.boxes[..] {
+            _ if axes.len() == 2 && links.iter().all(|links| links.is_stencil_in_place()) => {
+                Some(InPlaceMask::ThreeByThree)
+            }
+            [offsets] if is_box_filter => InPlaceMask::of_box(offsets),
+            _ => None,
+        };
+        Self { links, in_place }
     }
 
     fn level_before(&self, after: &Level) -> Level {
@@ -167,7 +230,7 @@ impl Transition {
         }
         Level {
             lines: self.links.iter().map(|links| links.sources.clone()).collect(),
-            in_place_ahead: if self.is_in_place { after.in_place_ahead + 1 } else { 0 },
+            rows_ahead: self.in_place.as_ref().map_or(0, |mask| after.rows_ahead + mask.rows_back()),
         }
     }
 }

@@ -1,7 +1,5 @@
 //! What the steps need to know of one input alone. For P inputs it is computed P times, and used for P² pairs.
 
-use super::simd::{Rows, Vector};
-
 /// One step's record for each site.
 #[derive(Clone)]
 pub(super) struct Table<L> {
@@ -33,16 +31,26 @@ impl<L> Table<L> {
         (0..self.starts.len() - 1).map(|site| self.record(site))
     }
 
+    /// The same records, with each number converted.
+    pub fn map<M>(&self, convert: impl Fn(&L) -> M) -> Table<M> {
+        Table { values: self.values.iter().map(convert).collect(), starts: self.starts.clone() }
+    }
+
     fn bytes(&self) -> usize {
         size_of_val(&self.values[..]) + size_of_val(&self.starts[..])
     }
 }
 
-impl<V: Vector> Table<V> {
-    /// The table of the `N` inputs from `first_lane` on, packed tightly to be the row inputs of a stack.
-    pub fn stacked<const N: usize>(&self, first_lane: usize) -> Table<Rows<V::Element, N>> {
-        let rows_of = |vector: &V| Rows(std::array::from_fn(|row| vector.lanes()[first_lane + row]));
-        Table { values: self.values.iter().map(rows_of).collect(), starts: self.starts.clone() }
+/// The tables of one step.
+pub(super) struct StepTables<L> {
+    pub records: Table<L>,
+    /// The records of σ′, where the tangent kernel needs some of its own. Otherwise empty.
+    pub derivative_records: Table<L>,
+}
+
+impl<L> StepTables<L> {
+    pub fn empty() -> Self {
+        Self { records: Table::empty(), derivative_records: Table::empty() }
     }
 }
 
@@ -50,20 +58,21 @@ impl<V: Vector> Table<V> {
 pub(super) struct Prepared<L> {
     /// The values that stage 1's mask reads. A site's record is its channels.
     pub inputs: Table<L>,
-    /// One table for each step.
-    pub steps: Vec<Table<L>>,
+    pub steps: Vec<StepTables<L>>,
 }
 
 impl<L> Prepared<L> {
     pub fn bytes(&self) -> usize {
-        self.inputs.bytes() + self.steps.iter().map(Table::bytes).sum::<usize>()
+        let of_steps = self.steps.iter().map(|step| step.records.bytes() + step.derivative_records.bytes());
+        self.inputs.bytes() + of_steps.sum::<usize>()
     }
-}
 
-impl<V: Vector> Prepared<V> {
-    /// [`Table::stacked`] of every table.
-    pub fn stacked<const N: usize>(&self, first_lane: usize) -> Prepared<Rows<V::Element, N>> {
-        let steps = self.steps.iter().map(|table| table.stacked(first_lane)).collect();
-        Prepared { inputs: self.inputs.stacked(first_lane), steps }
+    /// [`Table::map`] of every table.
+    pub fn map<M>(&self, convert: impl Fn(&L) -> M + Copy) -> Prepared<M> {
+        let of_step = |step: &StepTables<L>| StepTables {
+            records: step.records.map(convert),
+            derivative_records: step.derivative_records.map(convert),
+        };
+        Prepared { inputs: self.inputs.map(convert), steps: self.steps.iter().map(of_step).collect() }
     }
 }

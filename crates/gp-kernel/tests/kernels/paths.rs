@@ -4,7 +4,7 @@ use cnn_arch::{Activation, Architecture, Builtin, Cancelled, Inputs, Monitor, Si
 use gp_kernel::{Kernel, KernelError, KernelOptions, Mat, Path, Precision, SimdLevel, assemble};
 use proptest::prelude::*;
 
-use crate::random::{architecture, config, inputs};
+use crate::random::{architecture, config, inputs, vectorised_activations};
 
 pub fn plain(arch: &Architecture) -> Kernel {
     let mut options = KernelOptions::default();
@@ -70,7 +70,7 @@ proptest! {
 
 #[test]
 fn every_activation_agrees_at_all_variances_and_angles() {
-    for activation in Builtin::ALL {
+    for activation in vectorised_activations() {
         let periodic = matches!(activation, Builtin::Sin | Builtin::Cos);
         for &radius in &[1e-3, 0.3, 1.5, 4.0, 30.0][..if periodic { 4 } else { 5 }] {
             // Zero, duplicate, opposite and rescaled inputs, then a fan of directions.

@@ -63,15 +63,16 @@ fn submatrix(kernel: Mat<f64>, rows: Option<&[usize]>) -> Mat<f64> {
     }
 }
 
-/// Refuses a network that has no random kernel, or one that is too large.
+/// Refuses a network that is no chain of random kernels, or one that is too large.
 pub(crate) fn check_network(arch: &Architecture, inputs: &Inputs, options: RateOptions) -> Result<(), RateError> {
     inputs.check_fit(arch)?;
     options.check()?;
+    let stages = arch.chain().map_err(|error| RateError::Invalid(error.to_string()))?;
     if arch.hidden_stages().is_empty() {
         let problem = "the network has one `conv` or `dense` stage, so its kernel is not random; add a hidden stage";
         return Err(RateError::Invalid(problem.into()));
     }
-    for (index, stage) in arch.stages().iter().enumerate() {
+    for (index, stage) in stages.iter().enumerate() {
         let rows = stage.output().sites() * inputs.count();
         let limit = if index == 0 && stage.fan_in() <= MOST_ROWS { MOST_FIRST_ROWS } else { MOST_ROWS };
         check_size(format!("D (sites x inputs) of kernel {}", index + 1), rows, limit)?;

@@ -1,4 +1,4 @@
-//! The flags of `--method gp` alone.
+//! The flags of `--method gp`, two of which `ntk` shares.
 
 use std::path::PathBuf;
 
@@ -11,13 +11,14 @@ use crate::flags::{one_of, positive_count};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Options of gp")]
 pub struct GpArgs {
-    /// Keep the training kernel's tiles in this folder, as `bnn kernel --store` does, and use those already there
+    /// Keep the training kernel's tiles in this folder, as `bnn kernel --store` does, and use those already there;
+    /// with ntk, those of the tangent kernel
     #[arg(long, value_name = "DIR")]
     store: Option<PathBuf>,
     /// Let the evidence choose a scale for the network's output as well as the noise; pooled networks need it most
     #[arg(long, conflicts_with = "noise_var")]
     fit_scale: bool,
-    /// The type that the kernel is computed in; the solve is always in f64 [default: f64]
+    /// The type that the kernel is computed in; the solve is always in f64. It serves ntk too [default: f64]
     #[arg(long, value_parser = one_of(PRECISIONS))]
     precision: Option<Precision>,
     /// Plan for this much memory beyond the inputs, such as 500M or 8G [default: all that is available]

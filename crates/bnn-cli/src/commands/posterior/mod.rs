@@ -38,7 +38,8 @@ pub struct Args {
     /// Read the targets as class labels, and predict a label for each test input
     #[arg(long)]
     labels: bool,
-    /// The variance of the noise on each target (for student-t, its scale squared); gp can choose it by the evidence
+    /// The variance of the noise on each target (for student-t, its scale squared); gp can choose it by the evidence,
+    /// and ntk takes it as a ridge, by default 0
     #[arg(long, value_name = "V", allow_hyphen_values = true)]
     noise_var: Option<f64>,
     /// How to find the posterior
@@ -47,6 +48,13 @@ pub struct Args {
     /// How a target depends on the output; all but gaussian need importance or smc
     #[arg(long, value_parser = one_of(LIKELIHOODS), default_value = "gaussian")]
     likelihood: Likelihood,
+    /// With ntk, the learning rate times the steps of gradient descent [default: to the end]
+    #[arg(long, value_name = "T", allow_hyphen_values = true)]
+    train_time: Option<f64>,
+    /// With gp or ntk, estimate the kernel from wide random networks with N channels between them; 0 forbids that
+    /// [default: only if a sampled kernel would take over an hour]
+    #[arg(long, value_name = "N")]
+    features: Option<usize>,
     /// With mean-field, save the learnt last kernel of the training inputs as .npy
     #[arg(long, value_name = "FILE")]
     kernel_out: Option<PathBuf>,
@@ -83,6 +91,8 @@ pub fn run(args: &Args, context: &Context) -> Result<Answer> {
     request.y_test = source(&args.y_test);
     request.labels = args.labels;
     request.noise_var = args.noise_var;
+    request.train_time = args.train_time;
+    request.features = args.features;
     request.likelihood = args.likelihood;
     request.kernel_out = args.kernel_out.clone();
     request.input = args.input.options();

@@ -1,7 +1,9 @@
 //! A posterior as text: the method's figures, then the first predictions.
 
 use bnn_io::wording::shape_text;
-use bnn_tasks::posterior::{Cholesky, ConjugateGradients, Diagnostics, Posterior, Sampled, TestScores};
+use bnn_tasks::posterior::{
+    Cholesky, ConjugateGradients, Diagnostics, Ensemble, FeatureSpace, Posterior, Sampled, TestScores,
+};
 
 /// The text shows this many test inputs, and this many values of each.
 const SHOWN_INPUTS: usize = 10;
@@ -28,9 +30,7 @@ impl Figures {
 
     fn of_cholesky(&mut self, fit: &Cholesky, is_noise_given: bool) {
         self.word("solver", "cholesky");
-        self.number("log evidence", fit.log_evidence);
-        self.number(if is_noise_given { "noise variance" } else { "noise variance, by evidence" }, fit.noise_var);
-        self.number("output scale, by evidence", fit.output_scale);
+        self.of_evidence(fit.log_evidence, fit.noise_var, fit.output_scale, is_noise_given);
         if let Some(scores) = fit.leave_one_out {
             let squared_error = scores.loo_mean_squared_error;
             self.estimate("leave-one-out squared error", squared_error, scores.loo_mean_squared_error_std_error);
@@ -49,6 +49,27 @@ impl Figures {
         self.word("iterations", solve.iterations);
         self.word("preconditioner_rank", solve.preconditioner_rank);
         self.word("precision", solve.precision);
+    }
+
+    fn of_feature_space(&mut self, fit: &FeatureSpace, is_noise_given: bool) {
+        self.word("solver", format!("feature-space, in {} dimensions", fit.dimension));
+        self.of_evidence(fit.log_evidence, fit.noise_var, fit.output_scale, is_noise_given);
+        self.word("precision", fit.precision);
+    }
+
+    fn of_evidence(&mut self, log_evidence: f64, noise_var: f64, output_scale: Option<f64>, is_noise_given: bool) {
+        self.number("log evidence", log_evidence);
+        self.number(if is_noise_given { "noise variance" } else { "noise variance, by evidence" }, noise_var);
+        self.number("output scale, by evidence", output_scale);
+    }
+
+    fn of_ensemble(&mut self, training: &Ensemble) {
+        self.number("noise variance, as a ridge", training.noise_var);
+        match training.train_time.is_finite() {
+            true => self.number("training time", training.train_time),
+            false => self.word("training time", "to the end"),
+        }
+        self.word("precision", training.precision);
     }
 
     fn of_sampler(&mut self, run: &Sampled) {
@@ -94,7 +115,11 @@ impl<'a> Shown<'a> {
             Self { values: mean, spreads, meaning: "mean ± a bound on the solver's error" }
         } else if let Some(variances) = &posterior.variance {
             let spreads = variances.values().iter().map(|variance| variance.sqrt()).collect();
-            Self { values: mean, spreads, meaning: "mean ± deviation of the noise-free output" }
+            let meaning = match posterior.diagnostics {
+                Diagnostics::Ensemble(_) => "mean ± deviation over the ensemble",
+                _ => "mean ± deviation of the noise-free output",
+            };
+            Self { values: mean, spreads, meaning }
         } else {
             let spreads = posterior.mean_std_error.iter().flat_map(|errors| errors.values()).copied().collect();
             Self { values: mean, spreads, meaning: "mean ± its Monte Carlo error" }
@@ -112,8 +137,16 @@ pub fn describe(posterior: &Posterior, is_noise_given: bool) -> String {
     match &posterior.diagnostics {
         Diagnostics::Cholesky(fit) => figures.of_cholesky(fit, is_noise_given),
         Diagnostics::ConjugateGradients(solve) => figures.of_conjugate_gradients(solve),
+        Diagnostics::FeatureSpace(fit) => figures.of_feature_space(fit, is_noise_given),
+        Diagnostics::Ensemble(training) => figures.of_ensemble(training),
         Diagnostics::Sampled(run) => figures.of_sampler(run),
         _ => {}
+    }
+    if let Some(error) = posterior.feature_error {
+        figures.word(
+            "features' error",
+            format!("{:.1e} in a mean, from {} channels", error.mean_rms_error, error.features),
+        );
     }
     if let Some(test) = &posterior.test {
         figures.of_test(test);

@@ -22,8 +22,9 @@ def from_torch(
     """The architecture and the weights of a PyTorch module, as it runs in eval mode.
 
     The module is traced with ``torch.fx``, so it may call functions such as ``F.relu``. Batch normalisation, and any
-    scaling by constants, is folded into the layer beside it, and dropout is dropped. The result is compared with the
-    module on random inputs before it is returned. The module itself is not changed.
+    scaling by constants, is folded into the layer beside it, and dropout is dropped. A sum of two maps becomes a
+    `Residual`. The result is compared with the module on random inputs before it is returned. The module itself is
+    not changed.
 
     Parameters
     ----------

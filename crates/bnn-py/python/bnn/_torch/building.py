@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,11 @@ from .._architecture import Architecture
 from .._types import Floats
 from .chain import CIRCULAR, PADDED_VALUE
 from .comparing import disagreement
-from .modules import ACTIVATION_MODULES, Elementwise, Wrap
+from .modules import ACTIVATION_MODULES, ChannelNorm, Elementwise, Residual, Wrap
 from .windows import Pads, Window
 
 MOST_AXES = 3
+NOT_ACTIVATIONS = (*PADDED_VALUE, "dense", "flatten", "global_avg_pool", "residual", "layer_norm")
 
 
 def build(arch: Architecture, weights: Mapping[str, Floats], dtype: torch.dtype | None) -> nn.Sequential:
@@ -27,11 +28,22 @@ def build(arch: Architecture, weights: Mapping[str, Floats], dtype: torch.dtype 
     if len(arch.input_shape) - 1 > MOST_AXES:
         raise ValueError(f"`arch` has more than {MOST_AXES} spatial axes, and PyTorch has no layers for that")
     stage_names = (name.removesuffix(".weight") for name in weights if name.endswith(".weight"))
-    modules: OrderedDict[str, nn.Module] = OrderedDict()
-    # Its shape is that of the map, and `at_zero` is what the activations since any other layer make of 0.
     probe = torch.zeros(1, *arch.input_shape, dtype=torch.float64)
+    network = _sequence(arch.to_dict()["layers"], probe, weights, stage_names)
+    difference = disagreement(network, arch.input_shape, arch, weights)
+    if difference is not None:
+        raise RuntimeError(f"a fault in bnn: the module is not this network: {difference}")
+    return network.to(dtype or torch.get_default_dtype())
+
+
+def _sequence(
+    layers: Sequence[Mapping[str, Any]], probe: torch.Tensor, weights: Mapping[str, Floats], stage_names: Iterator[str]
+) -> nn.Sequential:
+    """``probe`` has the shape of the map that the ``layers`` read."""
+    modules: OrderedDict[str, nn.Module] = OrderedDict()
+    # What the activations since any other layer make of 0.
     at_zero = probe.new_zeros(())
-    for position, layer in enumerate(arch.to_dict()["layers"]):
+    for position, layer in enumerate(layers):
         name, lengths = str(position), tuple(probe.shape[2:])
         before: nn.Module | None = None
         if layer["type"] in ("conv", "dense"):
@@ -41,20 +53,21 @@ def build(arch: Architecture, weights: Mapping[str, Floats], dtype: torch.dtype 
             before, module = _stage(layer, lengths, weight, bias, padded_value)
         elif layer["type"] in ("avg_pool", "max_pool"):
             before, module = _pool(layer, lengths)
+        elif layer["type"] == "residual":
+            branch = _sequence(layer["branch"], probe, weights, stage_names)
+            module = Residual(branch, _sequence(layer["shortcut"], probe, weights, stage_names))
+        elif layer["type"] == "layer_norm" and layer["over"] == "channels":
+            module = ChannelNorm(layer["eps"])
+        elif layer["type"] == "layer_norm":
+            module = nn.LayerNorm(probe.shape[1:], layer["eps"], elementwise_affine=False)
         else:
             module = _without_keys(layer, lengths)
-        is_activation = not (layer["type"] in PADDED_VALUE or layer["type"] in ("dense", "flatten", "global_avg_pool"))
-        at_zero = module(at_zero) if is_activation else probe.new_zeros(())
+        at_zero = probe.new_zeros(()) if layer["type"] in NOT_ACTIVATIONS else module(at_zero)
         for key, part in ((f"{name}_padding", before), (name, module)):
             if part is not None:
                 modules[_unused(key, modules)] = part
                 probe = part(probe).detach()
-
-    network = nn.Sequential(modules)
-    difference = disagreement(network, arch.input_shape, arch, weights)
-    if difference is not None:
-        raise RuntimeError(f"a fault in bnn: the module is not this network: {difference}")
-    return network.to(dtype or torch.get_default_dtype())
+    return nn.Sequential(modules)
 
 
 def _unused(name: str, modules: Mapping[str, nn.Module]) -> str:

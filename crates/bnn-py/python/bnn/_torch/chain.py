@@ -81,10 +81,31 @@ class Chain:
         #: With the value of their cells, or `CIRCULAR`.
         self._pads: tuple[Pads, float | str] | None = None
         self._has_sites = len(input_shape) > 1
+        self._is_in_sum = False
 
     def activation(self, kind: str, **keys: float) -> None:
         self._require_nothing_waiting()
         self.layers.append({"type": kind, **keys})
+
+    def normalise(self, over: str, eps: float) -> None:
+        self._require_nothing_waiting()
+        self.layers.append({"type": "layer_norm", "over": over, "eps": float(eps)})
+
+    def residual(self, add_branch: Callable[[], None], add_shortcut: Callable[[], None]) -> None:
+        """The sum of what two functions add to the chain, each starting from the map as it is now."""
+        self._require_nothing_waiting()
+        outer, start, was_in_sum = self.layers, (self.shape, self._has_sites), self._is_in_sum
+        entry: dict[str, Any] = {"type": "residual"}
+        shapes = []
+        for side, add in (("branch", add_branch), ("shortcut", add_shortcut)):
+            self.layers, (self.shape, self._has_sites), self._is_in_sum = [], start, True
+            add()
+            self._require_nothing_waiting()
+            entry[side] = self.layers
+            shapes.append(self.shape)
+        if shapes[0] != shapes[1] or not entry["branch"]:
+            raise Inexpressible(f"a sum needs two maps of one shape, with a layer before one; it has shapes {shapes}")
+        self.layers, self._is_in_sum = [*outer, entry], was_in_sum
 
     def pad(self, pads: Pads, value: float | str) -> None:
         self._require_no_pads()
@@ -100,7 +121,7 @@ class Chain:
             if self._has_sites:
                 self.layers.append({"type": "flatten"})
             self._has_sites = False
-        elif not self.layers and (len(self.shape) == 1 or shape == (1, *self.shape)):
+        elif not (self.layers or self._is_in_sum) and (len(self.shape) == 1 or shape == (1, *self.shape)):
             # Rows, and maps without their one channel, are read as such inputs in any case.
             self.input_shape, self._has_sites = shape, True
         elif self._has_sites or shape[0] != size:
@@ -205,6 +226,9 @@ class Chain:
         if affine is None or not self.stages or len(affine.scale) != len(self.stages[-1].weight):
             return False
         stage = self.stages[-1]
+        # Beyond a fork or a sum, that stage feeds another side too.
+        if stage.layer not in self.layers:
+            return False
         since = self.layers[self.layers.index(stage.layer) + 1 :]
         if not all(layer["type"] == "flatten" or affine.commutes_with(layer) for layer in since):
             return False

@@ -1,4 +1,4 @@
-"""The modules that stand for layers, and two that PyTorch lacks."""
+"""The modules that stand for layers, and those that PyTorch lacks."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ ACTIVATION_MODULES = {
     "sigmoid": nn.Sigmoid,
     "softplus": nn.Softplus,
     "silu": nn.SiLU,
+    "elu": nn.ELU,
 }
 
 
@@ -30,6 +31,32 @@ class Elementwise(nn.Module):
 
     def extra_repr(self) -> str:
         return self.function
+
+
+class Residual(nn.Module):
+    """The sum of two modules on one input."""
+
+    def __init__(self, branch: nn.Module, shortcut: nn.Module) -> None:
+        super().__init__()
+        self.branch = branch
+        self.shortcut = shortcut
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.branch(x) + self.shortcut(x)
+
+
+class ChannelNorm(nn.Module):
+    """Layer normalisation over the channels at each site, with no weights."""
+
+    def __init__(self, eps: float) -> None:
+        super().__init__()
+        self.eps = eps
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return nn.functional.layer_norm(x.movedim(1, -1), x.shape[1:2], eps=self.eps).movedim(-1, 1)
+
+    def extra_repr(self) -> str:
+        return f"eps={self.eps}"
 
 
 class Wrap(nn.Module):

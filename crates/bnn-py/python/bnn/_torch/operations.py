@@ -18,7 +18,7 @@ from .._call import warn
 from .._types import Floats
 from ..exceptions import BnnWarning
 from .chain import CIRCULAR, Chain, Inexpressible, per_channel
-from .modules import ACTIVATION_MODULES, Elementwise, Wrap
+from .modules import ACTIVATION_MODULES, ChannelNorm, Elementwise, Wrap
 from .windows import Window
 
 PLAIN_ACTIVATIONS = ("relu", "abs", "sign", "erf", "sin", "cos", "tanh", "sigmoid", "silu")
@@ -175,6 +175,28 @@ def batch_norm(
     chain.affine(per_channel(scale, len(chain.shape)), per_channel(shift, len(chain.shape)))
 
 
+def layer_norm(chain: Chain, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> None:
+    if tuple(normalized_shape) != chain.shape:
+        raise Inexpressible(f"it normalises over {list(normalized_shape)}, and must take the whole map, {chain.shape}")
+    chain.normalise("all", eps)
+    _after_norm(chain, weight, bias, lambda values: values)
+
+
+def group_norm(chain: Chain, num_groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> None:
+    if num_groups != 1:
+        raise Inexpressible(f"it has {num_groups} groups, and a layer normalisation has one")
+    chain.normalise("all", eps)
+    _after_norm(chain, weight, bias, partial(per_channel, axes=len(chain.shape)))
+
+
+def _after_norm(chain: Chain, weight: Any, bias: Any, lay_out: Callable[[Floats], Floats]) -> None:
+    """A normalisation's own scale and shift, unless they are still the identity that PyTorch starts them at."""
+    scale = np.ones(1) if weight is None else lay_out(_floats(weight))
+    shift = None if bias is None else lay_out(_floats(bias))
+    if (scale != 1).any() or (shift is not None and shift.any()):
+        chain.affine(scale, shift)
+
+
 def arithmetic(name: str, is_input_first: bool, chain: Chain, other: Any) -> None:
     """The input with a constant, on either side of it."""
     try:
@@ -220,6 +242,12 @@ def gelu(chain: Chain, approximate: str = "none") -> None:
     chain.activation("gelu")
 
 
+def elu(chain: Chain, alpha: float = 1.0, inplace: bool = False) -> None:
+    if alpha != 1:
+        raise Inexpressible(f"it has alpha={alpha}, and only 1 is available")
+    chain.activation("elu")
+
+
 def softplus(chain: Chain, beta: float = 1.0, threshold: float = SOFTPLUS_THRESHOLD) -> None:
     if beta != 1 or threshold < SOFTPLUS_THRESHOLD:
         raise Inexpressible(f"it needs beta=1, and a threshold of {SOFTPLUS_THRESHOLD} or more")
@@ -227,7 +255,8 @@ def softplus(chain: Chain, beta: float = 1.0, threshold: float = SOFTPLUS_THRESH
 
 
 FUNCTIONS: dict[str, Callable[..., None]] = {
-    **{handler.__name__: handler for handler in (linear, pad, mean, batch_norm, leaky_relu, prelu, gelu, softplus)},
+    **{handler.__name__: handler for handler in (linear, pad, mean, batch_norm, layer_norm, group_norm)},
+    **{handler.__name__: handler for handler in (leaky_relu, prelu, gelu, elu, softplus)},
     **{kind: partial(plain_activation, kind) for kind in PLAIN_ACTIVATIONS},
     "neg": lambda chain: arithmetic("mul", True, chain, -1),
 }
@@ -247,6 +276,9 @@ MODULES = {
     "AdaptiveMaxPool{}d": ("adaptive_max_pool{}d", "output_size return_indices"),
     "AdaptiveAvgPool{}d": ("adaptive_avg_pool{}d", "output_size"),
     "BatchNorm{}d": ("batch_norm", "running_mean running_var weight bias training momentum eps"),
+    "LayerNorm": ("layer_norm", "normalized_shape weight bias eps"),
+    "GroupNorm": ("group_norm", "num_groups weight bias eps"),
+    "ELU": ("elu", "alpha"),
     "LeakyReLU": ("leaky_relu", "negative_slope"),
     "PReLU": ("prelu", "weight"),
     "GELU": ("gelu", "approximate"),
@@ -259,6 +291,8 @@ def add_module(chain: Chain, module: nn.Module) -> bool:
     """Whether the ``module`` is one that can be added."""
     if isinstance(module, Elementwise):
         chain.activation(module.function)
+    elif isinstance(module, ChannelNorm):
+        chain.normalise("channels", module.eps)
     elif isinstance(module, Wrap):
         chain.pad(module.pads, CIRCULAR)
     elif isinstance(module, nn.ConstantPad1d | nn.ConstantPad2d | nn.ConstantPad3d):

@@ -5,7 +5,8 @@ from __future__ import annotations
 import copy
 import inspect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -20,11 +21,13 @@ from ..exceptions import BnnWarning
 from . import operations
 from .chain import Chain, Inexpressible
 from .comparing import disagreement, random_inputs
-from .modules import Elementwise, Wrap
+from .graph import Step, Sum, Tangled, arrange
+from .modules import ChannelNorm, Elementwise, Wrap
 
 #: PyTorch starts weights and biases uniform on ±1/√(fan-in), which has this variance over the fan-in.
 INITIAL_VARIANCE = 1 / 3
 ARITHMETIC = {"add": "add", "sub": "sub", "mul": "mul", "div": "div", "truediv": "div"}
+SUMS = ("add", "iadd")
 CASTS = ("float", "double", "half", "to", "type_as", "cpu", "cuda")
 UNKNOWN = "there is no such layer"
 OUTPUT_FUNCTIONS = ("softmax", "log_softmax", "Softmax", "LogSoftmax")
@@ -32,7 +35,7 @@ OUTPUT_FUNCTIONS = ("softmax", "log_softmax", "Softmax", "LogSoftmax")
 
 class Tracer(fx.Tracer):
     def is_leaf_module(self, module: nn.Module, name: str) -> bool:
-        return isinstance(module, Elementwise | Wrap) or bool(super().is_leaf_module(module, name))
+        return isinstance(module, ChannelNorm | Elementwise | Wrap) or bool(super().is_leaf_module(module, name))
 
 
 class Interpreter(fx.Interpreter):
@@ -106,29 +109,60 @@ def _follow(interpreter: fx.Interpreter, input_shape: tuple[int, ...]) -> Chain:
     """The chain of the graph that the ``interpreter`` has run."""
     values = interpreter.env
     first, *nodes = interpreter.module.graph.nodes
+    # For each tensor that depends on the input, the node that wrote it last: one may be changed in place.
+    writers = {id(values[first]): first}
+    sources: dict[fx.Node, list[fx.Node]] = {}
+    *effective, output = _effective(nodes, values)
+    for node in effective:
+        read = [writers[id(values[argument])] for argument in node.all_input_nodes if id(values[argument]) in writers]
+        if read and not _is_metadata(values[node]):
+            sources[node] = read[:1] if _is_left_out(node, interpreter) else read
+            with _naming(node, interpreter):
+                _check_sources(node, sources[node], interpreter)
+            writers[id(values[node])] = node
+    ends = [writers[id(values[argument])] for argument in output.all_input_nodes if id(values[argument]) in writers]
+    if not ends:
+        raise ValueError("`module`: its output does not depend on its input")
+
     chain = Chain(input_shape)
-    # The nodes whose tensors depend on the input, and the last of them that was added.
-    carriers, last = {first}, first
-    for node in _effective(nodes, values):
-        carried = [argument for argument in node.all_input_nodes if argument in carriers]
-        if not carried or (node.op != "output" and _is_metadata(values[node])):
-            continue
-        try:
-            # An operation in place leaves its result under the name of its input too.
-            carried = carried[:1] if _is_left_out(node, interpreter) else carried
-            if len(carried) > 1 or values[carried[0]] is not values[last]:
-                raise Inexpressible("it joins or starts a second branch, and a network is a single chain of layers")
-            if node.op == "output":
-                _finish(chain, values[node])
-                return chain
-            chain.name = _name(node)
-            _add(chain, node, carried[0], interpreter)
-        except Inexpressible as reason:
-            place = _describe(last if node.op == "output" else node, interpreter)
-            raise ValueError(f"`module`: cannot express {place}: {reason}") from None
-        carriers.add(node)
-        last = node
-    raise ValueError("`module`: its output does not depend on its input")
+    try:
+        steps = arrange(sources, first, ends[0])
+    except Tangled as tangle:
+        with _naming(tangle.node, interpreter):
+            raise Inexpressible("its result crosses between the sides of sums, which can only nest") from None
+    _add_steps(chain, steps, interpreter, writers)
+    with _naming(ends[0], interpreter):
+        _finish(chain, values[output])
+    return chain
+
+
+@contextmanager
+def _naming(node: fx.Node, interpreter: fx.Interpreter) -> Iterator[None]:
+    """Turns the reason why an operation cannot be expressed into an error that names it."""
+    try:
+        yield
+    except Inexpressible as reason:
+        raise ValueError(f"`module`: cannot express {_describe(node, interpreter)}: {reason}") from None
+
+
+def _check_sources(node: fx.Node, sources: Sequence[fx.Node], interpreter: fx.Interpreter) -> None:
+    is_sum = _operation(node, interpreter) in SUMS and len(node.args) + len(node.kwargs) == 2
+    if len(sources) > 1 and not is_sum:
+        raise Inexpressible("it joins a second branch, and only a plain sum of two maps can do that")
+
+
+def _add_steps(chain: Chain, steps: Sequence[Step], interpreter: fx.Interpreter, carried: Container[int]) -> None:
+    """``carried`` holds the identities of the tensors that depend on the input."""
+    for step in steps:
+        if isinstance(step, Sum):
+            with _naming(step.node, interpreter):
+                sides = (partial(_add_steps, chain, side, interpreter, carried) for side in (step.branch, step.shortcut))
+                chain.residual(*sides)
+        else:
+            with _naming(step, interpreter):
+                chain.name = _name(step)
+                source = next(node for node in step.all_input_nodes if id(interpreter.env[node]) in carried)
+                _add(chain, step, source, interpreter)
 
 
 def _effective(nodes: list[fx.Node], values: dict[fx.Node, Any]) -> list[fx.Node]:

@@ -18,6 +18,7 @@ use crate::numbers::with_error;
 
 /// Each is four times the last, so each step should halve the distance.
 const WIDTHS: [usize; 5] = [4, 16, 64, 256, 1024];
+const LEAST_CHANNELS_PER_WIDTH: usize = 16;
 
 /// How far finite networks' kernels are from the limit.
 #[derive(Clone, Debug, Serialize)]
@@ -52,7 +53,9 @@ impl FiniteWidth {
             ((MatRef::from_row_major_slice(kernel, size, size) - &limit).norm_l2() / limit.norm_l2()).powi(2)
         };
         let mut widths = Vec::new();
-        for width in WIDTHS {
+        // A limit from features must be known far better than these networks know it.
+        let widest = study.options.features.map_or(usize::MAX, |channels| channels.get() / LEAST_CHANNELS_PER_WIDTH);
+        for width in WIDTHS.into_iter().filter(|&width| width <= widest) {
             let arch = study.arch.with_width(width).or_fail()?;
             let Some(draws) = study.budget.draws(&arch) else { break };
             // A seed for each width, so that their errors are independent.

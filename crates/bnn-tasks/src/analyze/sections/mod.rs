@@ -2,6 +2,7 @@
 
 pub mod certificate;
 pub mod classification;
+pub mod ensemble;
 pub mod finite_posterior;
 pub mod finite_width;
 pub mod kernel;

@@ -2,14 +2,11 @@
 
 use bnn_io::Result;
 use bnn_io::data::Targets;
-use bnn_io::wording::{Blame, refuse};
 use bnn_numerics::Z_95;
-use bnn_posterior::OutputLayout;
-use faer::Mat;
 use maud::html;
 use serde::Serialize;
 
-use crate::analyze::process::{self, Fit};
+use crate::analyze::process::{self, Fit, Standardised};
 use crate::analyze::report::{Concern, Drawn, Plot, Point, Scale, Section, figure};
 use crate::analyze::statistics::Estimate;
 use crate::analyze::study::Study;
@@ -46,26 +43,13 @@ pub struct Regression {
 impl Regression {
     pub(crate) fn of(study: &Study, targets: &Targets) -> Result<Self> {
         let output = study.arch.output();
-        let layout = |examples| OutputLayout { examples, channels: output.channels, sites: output.sites() };
-        let (train, truth) = targets.values.split_at(study.train().len() * output.values());
-        let train = layout(study.train().len()).to_matrix(train).or_fail()?;
-
-        // Targets come in any units: bring each channel to the prior's mean and variance.
-        let rows = train.nrows() as f64;
-        let offsets: Vec<f64> = train.col_iter().map(|column| column.sum() / rows).collect();
-        let scale = |(column, offset): (faer::ColRef<'_, f64>, &f64)| {
-            let variance = column.iter().map(|y| (y - offset).powi(2)).sum::<f64>() / rows;
-            if variance > 0.0 { (variance / study.mean_variance()).sqrt() } else { 1.0 }
-        };
-        let scales: Vec<f64> = train.col_iter().zip(&offsets).map(scale).collect();
-        if !scales.iter().all(|scale| scale.is_normal()) {
-            refuse!("⟦y⟧: the targets' variance is out of the range of doubles; rescale them to be nearer 1");
-        }
-        let standardised = Mat::from_fn(train.nrows(), train.ncols(), |i, c| (train[(i, c)] - offsets[c]) / scales[c]);
+        let truth = &targets.values[study.train().len() * output.values()..];
+        let (standardised, units) = Standardised::fit(study, targets, study.train().len())?;
         let (fit, prediction) = process::predict(study, standardised.as_ref())?;
 
-        let test = layout(study.test().len());
-        let mean = test.to_array(|i, c| offsets[c] + scales[c] * prediction.mean[(i, c)]);
+        let test = study.layout(study.test().len());
+        let mean = test.to_array(|i, c| units.restore(prediction.mean[(i, c)], c));
+        let Standardised { offsets, scales } = units;
         let std = test.to_array(|i, c| scales[c] * (prediction.variance[i] + fit.noise_var + fit.jitter).sqrt());
         let baseline = test.to_array(|_, c| offsets[c]);
         // Examples are independent and their outputs are not, so each example counts once in an error.

@@ -25,7 +25,7 @@ pub(super) fn closed_records<V: Lanes>(formula: impl Formula, variances: &[V]) -
 /// A closed form with the records of both sides.
 #[derive(Clone, Copy)]
 pub(super) struct Bound<'a, F, L, R> {
-    formula: F,
+    pub formula: F,
     segments: &'a [Segment],
     left: &'a [Packed<L>],
     right: &'a [Packed<R>],
@@ -38,42 +38,49 @@ impl<'a, F: Formula, L, R> Bound<'a, F, L, R> {
 
     /// The same with the records of one segment alone, so that its entry k reads record k of each side.
     #[inline(always)]
-    fn narrowed(self, segment: Segment, len: usize) -> Self {
-        Self { left: &self.left[segment.left..][..len], right: &self.right[segment.right..][..len], ..self }
+    pub fn narrowed(self, segment: usize, len: usize) -> Self {
+        let Segment { left, right, .. } = self.segments[segment];
+        Self { left: &self.left[left..][..len], right: &self.right[right..][..len], ..self }
     }
 
-    pub fn apply<V: Lanes>(self, entries: &mut [V])
+    /// The two sites of entry k, once narrowed.
+    #[inline(always)]
+    pub fn sites<V: Lanes>(self, k: usize, like: V) -> (F::Site<V>, F::Site<V>)
     where
         L: Broadcast<V>,
         R: Broadcast<V>,
     {
-        entries[0].vectorise(
-            #[inline(always)]
-            move || {
-                for (segment, entries) in by_segment(self.segments, entries) {
-                    let narrowed = self.narrowed(segment, entries.len());
-                    for (k, entry) in entries.iter_mut().enumerate() {
-                        *entry = narrowed.entry(k, *entry);
-                    }
-                }
-            },
-        );
+        (Site::unpack(broadcast_record(&self.left[k], like)), Site::unpack(broadcast_record(&self.right[k], like)))
     }
 }
 
-/// For a slice with one segment to a row.
+/// A row is a segment.
 impl<V: Lanes, F: Formula, L: Broadcast<V>, R: Broadcast<V>> Epilogue<V> for Bound<'_, F, L, R> {
     #[inline(always)]
     fn of_row(self, row: usize, width: usize) -> Self {
-        self.narrowed(self.segments[row], width)
+        self.narrowed(row, width)
     }
 
     #[inline(always)]
     fn entry(self, column: usize, cov: V) -> V {
-        let left = broadcast_record(&self.left[column], cov);
-        let right = broadcast_record(&self.right[column], cov);
-        self.formula.packed_product(cov, left, right)
+        let (left, right) = self.sites(column, cov);
+        self.formula.product(cov, left, right)
     }
+}
+
+/// Takes each entry through a `dual` that was bound to these `segments`, with no mask before it.
+pub(super) fn apply_to_each<V: Lanes>(entries: &mut [V], segments: &[Segment], dual: impl Epilogue<V>) {
+    entries[0].vectorise(
+        #[inline(always)]
+        move || {
+            for (index, (_, entries)) in by_segment(segments, entries).enumerate() {
+                let narrowed = dual.of_row(index, entries.len());
+                for (k, entry) in entries.iter_mut().enumerate() {
+                    *entry = narrowed.entry(k, *entry);
+                }
+            }
+        },
+    );
 }
 
 #[inline(always)]

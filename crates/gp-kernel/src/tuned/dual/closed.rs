@@ -10,6 +10,15 @@
 //! sin       E[σ(u)σ(v)] = exp(−(q + q′)/2)·sinh c
 //! cos       E[σ(u)σ(v)] = exp(−(q + q′)/2)·cosh c
 //! ```
+//!
+//! The tangent kernel needs their derivatives in c as well:
+//!
+//! ```text
+//! relu    2 E[σ′(u)σ′(v)] = 1 − θ/π
+//! erf       E[σ′(u)σ′(v)] = (2/π) / √((q + ½)(q′ + ½) − c²)
+//! gelu      E[σ′(u)σ′(v)] = [asin z + π/2 + z·(1 − qq′r² + r²·(2 + z²/(1 − z²))) / √(1 − z²)] / 2π
+//! sin, cos  each has the other's dual
+//! ```
 
 use std::f64::consts::{FRAC_2_PI, FRAC_PI_2, TAU};
 
@@ -34,9 +43,38 @@ const RELU_DOUBLE: [f64; 13] = [
     -1.1117640585465663e-05,
     2.2517792779279617e-06,
 ];
+/// The coefficients of a(t) ≈ θ / (π √t), which interpolate it at the Chebyshev points of [0, 1]. Once multiplied by √t,
+/// they err by 6e-8 and 3e-15.
+const ANGLE_SINGLE: [f64; 7] = [
+    0.45015819426813136,
+    0.03750964881421261,
+    0.008495693310904667,
+    0.0021952971013080263,
+    0.0016915896281724009,
+    -0.0007532058077452215,
+    0.000702718728677509,
+];
+const ANGLE_DOUBLE: [f64; 16] = [
+    0.4501581580785517,
+    0.037513179840566964,
+    0.008440465405799636,
+    0.0025120452310668,
+    0.0008547587401349572,
+    0.0003150731417194901,
+    0.00011963097216804658,
+    6.049794757110181e-05,
+    -1.755328054366693e-05,
+    9.927722911495722e-05,
+    -0.00015359567161121355,
+    0.00019779293678042547,
+    -0.00017145071626667926,
+    0.00010173168344050796,
+    -3.620308373185428e-05,
+    6.191545236304472e-06,
+];
 
-/// Under `sign`, inputs whose |ρ| is this close to 1 count as parallel. The arcsine is vertical there, and would turn
-/// the few roundings ε in ρ into an error of √ε. The margin for `f64` is that of the plain engine.
+/// Under `sign` and ReLU's derivative, inputs whose |ρ| is this close to 1 count as parallel. The angle is vertical there,
+/// and would turn the few roundings ε in ρ into an error of √ε. The margin for `f64` is that of the plain engine.
 const PARALLEL_MARGIN: ByPrecision<f64> =
     ByPrecision { single: 8.0 * f32::EPSILON as f64, double: 32.0 * f64::EPSILON };
 
@@ -75,6 +113,14 @@ pub(super) trait Formula: Copy {
     /// E\[σ(u)σ(v)\] for the two sites, up to the factor that the formula states.
     fn product<V: Lanes>(self, cov: V, left: Self::Site<V>, right: Self::Site<V>) -> V;
 
+    /// E\[σ′(u)σ′(v)\], up to the same factor.
+    fn derivative_product<V: Lanes>(self, cov: V, left: Self::Site<V>, right: Self::Site<V>) -> V;
+
+    #[inline(always)]
+    fn packed_derivative_product<V: Lanes>(self, cov: V, left: Packed<V>, right: Packed<V>) -> V {
+        self.derivative_product(cov, Site::unpack(left), Site::unpack(right))
+    }
+
     #[inline(always)]
     fn packed_product<V: Lanes>(self, cov: V, left: Packed<V>, right: Packed<V>) -> V {
         self.product(cov, Site::unpack(left), Site::unpack(right))
@@ -99,6 +145,12 @@ impl Formula for Relu {
     fn product<V: Lanes>(self, cov: V, left: Deviation<V>, right: Deviation<V>) -> V {
         add_angular_term(cov.constant(0.0).max(cov), cov.abs(), left, right)
     }
+
+    #[inline(always)]
+    fn derivative_product<V: Lanes>(self, cov: V, left: Deviation<V>, right: Deviation<V>) -> V {
+        let angle = acute_angle_over_pi(cov.abs(), left, right);
+        cov.if_below(cov.constant(0.0), angle, cov.constant(1.0) - angle)
+    }
 }
 
 /// [`Relu`] for c ≥ 0, where max(c, 0) and |c| are both c.
@@ -117,16 +169,44 @@ impl Formula for ReluOfPositive {
     fn product<V: Lanes>(self, cov: V, left: Deviation<V>, right: Deviation<V>) -> V {
         add_angular_term(cov, cov, left, right)
     }
+
+    #[inline(always)]
+    fn derivative_product<V: Lanes>(self, cov: V, left: Deviation<V>, right: Deviation<V>) -> V {
+        cov.constant(1.0) - acute_angle_over_pi(cov, left, right)
+    }
+}
+
+/// How far two sites are from parallel.
+struct Gap<V> {
+    /// √(qq′)·t.
+    unscaled: V,
+    /// t = 1 − |ρ|.
+    t: V,
+}
+
+impl<V: Lanes> Gap<V> {
+    #[inline(always)]
+    fn of(abs_cov: V, left: Deviation<V>, right: Deviation<V>) -> Self {
+        // The second operand of `max` survives a NaN, so an overflow stays visible.
+        let unscaled = abs_cov.constant(0.0).max(left.value.mul_add(right.value, abs_cov.negated()));
+        Self { unscaled, t: unscaled * (left.reciprocal * right.reciprocal) }
+    }
+}
+
+/// θ/π = √t·a(t), with θ taken from |ρ|. It is exactly 0 for parallel inputs.
+#[inline(always)]
+fn acute_angle_over_pi<V: Lanes>(abs_cov: V, left: Deviation<V>, right: Deviation<V>) -> V {
+    let Gap { t, .. } = Gap::of(abs_cov, left, right);
+    let a = if V::IS_SINGLE { t.polynomial(&ANGLE_SINGLE) } else { t.polynomial(&ANGLE_DOUBLE) };
+    t.if_below(t.constant(PARALLEL_MARGIN.of::<V>()), t.constant(0.0), t.sqrt() * a)
 }
 
 /// `positive_part` + √(qq′)·t^1.5·p(t), with t = 1 − |ρ|. This needs no arccosine.
 #[inline(always)]
 fn add_angular_term<V: Lanes>(positive_part: V, abs_cov: V, left: Deviation<V>, right: Deviation<V>) -> V {
-    // √(qq′)·t. The second operand of `max` survives a NaN, so an overflow stays visible.
-    let gap = abs_cov.constant(0.0).max(left.value.mul_add(right.value, abs_cov.negated()));
-    let t = gap * (left.reciprocal * right.reciprocal);
+    let Gap { unscaled, t } = Gap::of(abs_cov, left, right);
     let p = if V::IS_SINGLE { t.polynomial(&RELU_SINGLE) } else { t.polynomial(&RELU_DOUBLE) };
-    (gap * t.sqrt()).mul_add(p, positive_part)
+    (unscaled * t.sqrt()).mul_add(p, positive_part)
 }
 
 /// [`Relu`] + `linear`·c. An activation with slope α below 0 and β above has the dual ½(β − α)²·[`Relu`] + αβ·c, which
@@ -147,6 +227,11 @@ impl Formula for TwoSlopes {
     #[inline(always)]
     fn product<V: Lanes>(self, cov: V, left: Deviation<V>, right: Deviation<V>) -> V {
         cov.mul_add(cov.constant(self.linear), Relu.product(cov, left, right))
+    }
+
+    #[inline(always)]
+    fn derivative_product<V: Lanes>(self, cov: V, left: Deviation<V>, right: Deviation<V>) -> V {
+        cov.constant(self.linear) + Relu.derivative_product(cov, left, right)
     }
 }
 
@@ -183,6 +268,16 @@ impl Formula for SmoothedSign {
         let snapped = left.parallel.if_below(rho.abs(), rho + rho, rho);
         asin(snapped) * cov.constant(FRAC_2_PI)
     }
+
+    /// It needs a `noise_var` above 0.
+    #[inline(always)]
+    fn derivative_product<V: Lanes>(self, cov: V, left: SignSite<V>, right: SignSite<V>) -> V {
+        let r = left.reciprocal * right.reciprocal;
+        let rho = cov * r;
+        // 1 − ρ² is at least `noise_var`·r, but rounding could take it to 0.
+        let one_less_rho_squared = (r * r.constant(self.noise_var)).max(rho.neg_mul_add(rho, rho.constant(1.0)));
+        r * r.constant(FRAC_2_PI) / one_less_rho_squared.sqrt()
+    }
 }
 
 /// The dual of σ(x) = x·Φ(x).
@@ -218,6 +313,20 @@ impl Formula for Gelu {
         let algebraic_term = numerator / one_less_z_squared.sqrt();
         cov.mul_add(asin(z) + z.constant(FRAC_PI_2), algebraic_term) * z.constant(1.0 / TAU)
     }
+
+    #[inline(always)]
+    fn derivative_product<V: Lanes>(self, cov: V, left: GeluSite<V>, right: GeluSite<V>) -> V {
+        let one = cov.constant(1.0);
+        let r = left.reciprocal * right.reciprocal;
+        let z = cov * r;
+        let one_less_z_squared = r.max(z.neg_mul_add(z, one));
+        // 1 − qq′r², without the difference, which would cancel at large variances.
+        let left_share = left.reciprocal * left.reciprocal;
+        let right_share = right.reciprocal * right.reciprocal;
+        let unsaturated = left_share.mul_add(one - right_share, right_share);
+        let bracket = (r * r).mul_add(z * z / one_less_z_squared + z.constant(2.0), unsaturated);
+        (asin(z) + z.constant(FRAC_PI_2) + z * bracket / one_less_z_squared.sqrt()) * z.constant(1.0 / TAU)
+    }
 }
 
 /// The dual of `sin` if `IS_SINE`, else of `cos`, as ½·exp(|c| − (q + q′)/2)·(1 ∓ exp(−2|c|)), which cannot overflow.
@@ -232,6 +341,7 @@ pub(super) struct SinusoidSite<V> {
 
 impl<V: Lanes> SinusoidSite<V> {
     /// E cos u = exp(−q/2).
+    #[inline(always)]
     pub fn mean_cosine(self) -> V {
         Exponential::of(self.half_variance * self.half_variance.constant(-1.0)).value()
     }
@@ -259,10 +369,20 @@ impl<const IS_SINE: bool> Formula for Sinusoid<IS_SINE> {
 
     #[inline(always)]
     fn product<V: Lanes>(self, cov: V, left: SinusoidSite<V>, right: SinusoidSite<V>) -> V {
-        let abs_cov = cov.abs();
-        let exponent = abs_cov - (left.half_variance + right.half_variance);
-        let envelope = Exponential::of(exponent).value() * cov.constant(0.5);
-        let decay = Exponential::of(abs_cov * cov.constant(-2.0));
-        if IS_SINE { (envelope * decay.one_minus()).with_sign_of(cov) } else { envelope * decay.one_plus() }
+        sinusoid_product(IS_SINE, cov, left, right)
     }
+
+    #[inline(always)]
+    fn derivative_product<V: Lanes>(self, cov: V, left: SinusoidSite<V>, right: SinusoidSite<V>) -> V {
+        sinusoid_product(!IS_SINE, cov, left, right)
+    }
+}
+
+#[inline(always)]
+fn sinusoid_product<V: Lanes>(is_sine: bool, cov: V, left: SinusoidSite<V>, right: SinusoidSite<V>) -> V {
+    let abs_cov = cov.abs();
+    let exponent = abs_cov - (left.half_variance + right.half_variance);
+    let envelope = Exponential::of(exponent).value() * cov.constant(0.5);
+    let decay = Exponential::of(abs_cov * cov.constant(-2.0));
+    if is_sine { (envelope * decay.one_minus()).with_sign_of(cov) } else { envelope * decay.one_plus() }
 }

@@ -14,6 +14,8 @@
 //! silu        c₀ = a·g₁                   c₁ = a/2    c₂ₖ₊₂ = a·(√(2k + 2)·g₂ₖ₊₁ + √(2k + 3)·g₂ₖ₊₃)
 //! ```
 //!
+//! A derivative σ′ has the coefficients √(n + 1)·cₙ₊₁/a.
+//!
 //! The *energy* of some coefficients is the sum of their squares. That of them all is E σ(u)².
 
 use std::f64::consts::TAU;
@@ -180,7 +182,7 @@ impl Expansion<'_> {
 
         let mut tail_energy = a.constant(0.0);
         for index in 0..MOST_BLOCKS.of::<V>() {
-            let block = self.block(index, a, &mut g, moments.next_block());
+            let block = self.block(index, deviation, &mut g, moments.next_block());
             values.extend(block);
             energy = energy + block[TAIL];
             tail_energy = extrapolated_tail_energy(index, &block);
@@ -199,22 +201,26 @@ impl Expansion<'_> {
         let a = deviation.value;
         let constant = match self.activation {
             Logistic::Tanh => a.constant(0.0),
-            Logistic::Sigmoid => a.constant(0.5),
+            Logistic::Sigmoid | Logistic::SiluDerivative => a.constant(0.5),
             Logistic::Softplus => mean_deviation * a.constant(self.factors[0]),
             Logistic::Silu => a * g_1,
+            Logistic::TanhDerivative => (g_1 + g_1) * deviation.reciprocal,
+            Logistic::SigmoidDerivative => g_1 * deviation.reciprocal,
         };
-        let linear = if self.activation.is_odd() { a.constant(0.0) } else { a * a.constant(0.5) };
+        let has_linear_term = matches!(self.activation, Logistic::Softplus | Logistic::Silu);
+        let linear = if has_linear_term { a * a.constant(0.5) } else { a.constant(0.0) };
         Head { variance, reciprocal_deviation: deviation.reciprocal, constant, linear }
     }
 
     /// Block number `index`, with its own energy at [`TAIL`]. Moves `g` on to the next block.
     #[inline(always)]
-    fn block<V: Lanes>(&self, index: usize, a: V, g: &mut V, moments: [V; TERMS]) -> [V; BLOCK_LEN] {
+    fn block<V: Lanes>(&self, index: usize, deviation: Deviation<V>, g: &mut V, moments: [V; TERMS]) -> [V; BLOCK_LEN] {
+        let a = deviation.value;
         let mut block = [a.constant(0.0); BLOCK_LEN];
         for (place, &moment) in moments.iter().enumerate() {
             let k = index * TERMS + place;
             let next_g = moment * a.constant(self.factors[k + 1]);
-            let coefficient = self.coefficient(k, a, *g, next_g);
+            let coefficient = self.coefficient(k, deviation, *g, next_g);
             block[place] = coefficient;
             block[TAIL] = coefficient.mul_add(coefficient, block[TAIL]);
             *g = next_g;
@@ -224,19 +230,26 @@ impl Expansion<'_> {
 
     /// c₂ₖ₊₁ of an odd activation and c₂ₖ₊₂ of the others, from `g` = g₂ₖ₊₁ and `next_g` = g₂ₖ₊₃.
     #[inline(always)]
-    fn coefficient<V: Lanes>(&self, k: usize, a: V, g: V, next_g: V) -> V {
+    fn coefficient<V: Lanes>(&self, k: usize, deviation: Deviation<V>, g: V, next_g: V) -> V {
+        let a = deviation.value;
         let n = 2 * k + 2;
         match self.activation {
             Logistic::Tanh => g + g,
             Logistic::Sigmoid => g,
             Logistic::Softplus => a * g * a.constant(self.roots[n].recip()),
             Logistic::Silu => a * g.mul_add(a.constant(self.roots[n]), next_g * a.constant(self.roots[n + 1])),
+            Logistic::TanhDerivative => next_g * deviation.reciprocal * a.constant(2.0 * self.roots[n + 1]),
+            Logistic::SigmoidDerivative => next_g * deviation.reciprocal * a.constant(self.roots[n + 1]),
+            Logistic::SiluDerivative => {
+                g.mul_add(a.constant(n as f64), next_g * a.constant(self.roots[n] * self.roots[n + 1]))
+            }
         }
     }
 }
 
 /// The energy beyond block number `index`. The squares fall at least as fast as k^(−3/2), which a step function
-/// attains, so those beyond the Kth sum to at most 2K times it.
+/// attains, so those beyond the Kth sum to at most 2K times it. The derivative of a step falls more slowly, but by the
+/// time that a term is small enough to end a record, it falls faster than any power.
 #[inline(always)]
 fn extrapolated_tail_energy<V: Lanes>(index: usize, block: &[V; BLOCK_LEN]) -> V {
     let mut last_square = block[0].constant(0.0);

@@ -7,7 +7,7 @@
 //! softplus(x) = Σⱼ wⱼ E relu(x + sⱼξ)     silu(x) = Σⱼ wⱼ sⱼ gelu(x/sⱼ)
 //! ```
 //!
-//! so each dual is a double sum over the nodes, of a closed form.
+//! so each dual is a double sum over the nodes, of a closed form. So is that of each derivative.
 
 use cnn_arch::support::logistic_scale_mixture;
 
@@ -25,6 +25,9 @@ pub(crate) enum Logistic {
     Sigmoid,
     Softplus,
     Silu,
+    TanhDerivative,
+    SigmoidDerivative,
+    SiluDerivative,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -49,12 +52,25 @@ impl Mixture {
 }
 
 impl Logistic {
+    /// σ′, for one of the four activations.
+    pub(super) fn derivative(self) -> Self {
+        match self {
+            Self::Tanh => Self::TanhDerivative,
+            Self::Sigmoid => Self::SigmoidDerivative,
+            Self::Softplus => Self::Sigmoid,
+            Self::Silu => Self::SiluDerivative,
+            Self::TanhDerivative | Self::SigmoidDerivative | Self::SiluDerivative => {
+                unreachable!("{self:?} is no layer")
+            }
+        }
+    }
+
     /// Whether σ is odd, up to a constant. The others are even, up to a multiple of x.
     #[inline(always)]
     pub(super) fn is_odd(self) -> bool {
         match self {
-            Self::Tanh | Self::Sigmoid => true,
-            Self::Softplus | Self::Silu => false,
+            Self::Tanh | Self::Sigmoid | Self::SiluDerivative => true,
+            Self::Softplus | Self::Silu | Self::TanhDerivative | Self::SigmoidDerivative => false,
         }
     }
 
@@ -62,7 +78,7 @@ impl Logistic {
     #[inline(always)]
     pub(super) fn mixture<V: Lanes>(self) -> Mixture {
         let step = NODE_STEP.of::<V>();
-        let scale_factor = if self == Self::Tanh { 0.5 } else { 1.0 };
+        let scale_factor = if matches!(self, Self::Tanh | Self::TanhDerivative) { 0.5 } else { 1.0 };
         let rule = logistic_scale_mixture();
         let mut nodes = [Node::default(); MOST_NODES];
         for (node, &(scale, weight)) in nodes.iter_mut().zip(rule.iter().step_by(step)) {
@@ -114,9 +130,11 @@ impl Logistic {
     fn component_site<V: Lanes>(self, scale: f64, variance: V) -> Packed<V> {
         let noise_var = scale * scale;
         match self {
-            Self::Tanh | Self::Sigmoid => SmoothedSign { noise_var }.site(variance).pack(),
+            Self::Tanh | Self::Sigmoid | Self::TanhDerivative | Self::SigmoidDerivative => {
+                SmoothedSign { noise_var }.site(variance).pack()
+            }
             Self::Softplus => Relu.site(variance + variance.constant(noise_var)).pack(),
-            Self::Silu => Gelu.site(variance * variance.constant(1.0 / noise_var)).pack(),
+            Self::Silu | Self::SiluDerivative => Gelu.site(variance * variance.constant(1.0 / noise_var)).pack(),
         }
     }
 
@@ -128,6 +146,10 @@ impl Logistic {
             Self::Tanh | Self::Sigmoid => SmoothedSign { noise_var: scales }.packed_product(cov, left, right),
             Self::Softplus => Relu.packed_product(cov, left, right),
             Self::Silu => Gelu.packed_product(cov * cov.constant(1.0 / scales), left, right),
+            Self::TanhDerivative | Self::SigmoidDerivative => {
+                SmoothedSign { noise_var: scales }.packed_derivative_product(cov, left, right)
+            }
+            Self::SiluDerivative => Gelu.packed_derivative_product(cov * cov.constant(1.0 / scales), left, right),
         }
     }
 
@@ -135,7 +157,8 @@ impl Logistic {
     #[inline(always)]
     fn component_factor(self, scales: f64) -> f64 {
         match self {
-            Self::Tanh | Self::Sigmoid => 1.0,
+            Self::Tanh | Self::Sigmoid | Self::TanhDerivative | Self::SiluDerivative => 1.0,
+            Self::SigmoidDerivative => 0.25,
             Self::Softplus => 0.5,
             Self::Silu => scales,
         }

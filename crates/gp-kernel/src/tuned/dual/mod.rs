@@ -11,16 +11,21 @@ mod closed;
 mod hermite;
 mod logistic;
 mod series;
+mod tangent;
+
+use std::f64::consts::{FRAC_1_PI, TAU};
 
 use cnn_arch::{Activation, Builtin};
 
-use self::apply::{Bound, apply_series, closed_records};
+use self::apply::{Bound, apply_series, apply_to_each, closed_records};
 use self::closed::{Gelu, Relu, ReluOfPositive, Sinusoid, SinusoidSite, Site, SmoothedSign, TwoSlopes};
 use self::logistic::Logistic;
+use self::tangent::{BoundWithTangent, apply_series_with_tangent};
 use super::linear::StencilInPlace;
+use super::payload::WithTangent;
 use super::segments::Segment;
-use super::simd::{Broadcast, Lanes};
-use super::table::Table;
+use super::simd::{Broadcast, Lanes, Vector};
+use super::table::{StepTables, Table};
 
 /// [`TwoSlopes`] divides by ½(β − α)². Slopes that bring that below this differ by about a millionth, and are left to
 /// the plain engine.
@@ -131,19 +136,35 @@ impl Dual {
         )
     }
 
-    /// E σ(u) at each site. Only padding with σ(0) ≠ 0 asks for it.
-    pub fn means<V: Lanes>(self, records: &Table<V>) -> Vec<V> {
-        use ClosedForm::{Cos, Gelu, Relu, ReluOfPositive, Sin, SmoothedSign, TwoSlopes};
+    /// The records of σ′. A closed form needs none beyond those of σ.
+    pub fn derivative_records<V: Lanes>(self, variances: &[V]) -> Table<V> {
         match self {
-            Self::Series(_) => records.records().map(series::mean).collect(),
-            Self::Closed(Cos) => {
-                let sites = records.values.as_chunks().0;
-                sites.iter().map(|&packed| SinusoidSite::unpack(packed).mean_cosine()).collect()
-            }
-            Self::Closed(Relu | ReluOfPositive | TwoSlopes { .. } | SmoothedSign { .. } | Gelu | Sin) => {
-                unreachable!("{self:?} is the dual of an activation with σ(0) = 0")
-            }
+            Self::Closed(_) => Table::empty(),
+            Self::Series(activation) => Self::Series(activation.derivative()).records(variances),
         }
+    }
+
+    /// E σ(u) at each site, over the root of the dual's factor, and up to a sign that all sites share.
+    pub fn means<V: Lanes>(self, variances: &[V], records: &Table<V>) -> Vec<V> {
+        use ClosedForm::{Cos, Gelu, Relu, ReluOfPositive, Sin, SmoothedSign, TwoSlopes};
+        let like = variances[0];
+        let Self::Closed(form) = self else { return records.records().map(series::mean).collect() };
+        let mut means = Vec::with_capacity(variances.len());
+        like.vectorise(
+            #[inline(always)]
+            || {
+                for (&variance, &packed) in variances.iter().zip(records.values.as_chunks().0) {
+                    let q = variance.max(like.constant(0.0));
+                    means.push(match form {
+                        Relu | ReluOfPositive | TwoSlopes { .. } => (q * like.constant(FRAC_1_PI)).sqrt(),
+                        Gelu => q / q.mul_add(like.constant(TAU), like.constant(TAU)).sqrt(),
+                        Cos => SinusoidSite::unpack(packed).mean_cosine(),
+                        SmoothedSign { .. } | Sin => like.constant(0.0),
+                    });
+                }
+            },
+        );
+        means
     }
 
     /// Replaces each covariance by its dual.
@@ -156,15 +177,32 @@ impl Dual {
     ) {
         match self {
             Self::Closed(form) => {
-                with_formula!(form, formula => Bound::new(formula, segments, left, right).apply(entries));
+                with_formula!(form, formula => apply_to_each(entries, segments, Bound::new(formula, segments, left, right)));
             }
             Self::Series(activation) => apply_series(activation, entries, segments, left, right),
+        }
+    }
+
+    /// The same, with each Θ taken along.
+    pub fn apply_with_tangent<V: Vector, L: Broadcast<V>>(
+        self,
+        entries: &mut [WithTangent<V>],
+        segments: &[Segment],
+        left: &StepTables<L>,
+        right: &StepTables<V>,
+    ) {
+        match self {
+            Self::Closed(form) => with_formula!(form, formula => {
+                let bound = Bound::new(formula, segments, &left.records, &right.records);
+                apply_to_each(entries, segments, BoundWithTangent(bound));
+            }),
+            Self::Series(activation) => apply_series_with_tangent(activation, entries, segments, left, right),
         }
     }
 }
 
 impl ClosedForm {
-    /// A 3 × 3 mask and then this dual, in one pass, so that the mask's sums overlap the dual's square roots.
+    /// A mask and then this dual, in one pass, so that the mask's sums overlap the dual's square roots.
     pub fn apply_after<V: Lanes, L: Broadcast<V>, R: Broadcast<V>>(
         self,
         stencil: StencilInPlace<V>,
@@ -173,5 +211,16 @@ impl ClosedForm {
         right: &Table<R>,
     ) {
         with_formula!(self, formula => stencil.apply(Bound::new(formula, segments, left, right)));
+    }
+
+    /// The same, with each Θ taken along.
+    pub fn apply_with_tangent_after<V: Vector, L: Broadcast<V>>(
+        self,
+        stencil: StencilInPlace<WithTangent<V>>,
+        segments: &[Segment],
+        left: &Table<L>,
+        right: &Table<V>,
+    ) {
+        with_formula!(self, formula => stencil.apply(BoundWithTangent(Bound::new(formula, segments, left, right))));
     }
 }

@@ -6,11 +6,12 @@
 //!
 //! The sum is over the pairs of sites (a, b) that the plan links to (i, j).
 
+mod box_filter;
 mod pooling;
 mod runs;
 mod stencil;
 pub(super) mod sum;
 mod transfer;
 
-pub(super) use stencil::{Epilogue, NoEpilogue, StencilInPlace};
+pub(super) use stencil::{Epilogue, InPlaceMask, NoEpilogue, StencilInPlace};
 pub(super) use transfer::{Scratch, Transfer, Write};

@@ -7,6 +7,7 @@
 //!
 //! Each column is summed once and used for three results.
 
+use super::box_filter::{BoxMask, sum_at};
 use crate::tuned::line::Ends;
 use crate::tuned::simd::Lanes;
 
@@ -73,23 +74,53 @@ impl<V> Epilogue<V> for NoEpilogue {
     }
 }
 
-/// The filter with zero padding, on a slice that starts one row into `entries`.
+/// A mask with zero padding that takes each slice to itself.
+pub(crate) enum InPlaceMask {
+    ThreeByThree,
+    Box(BoxMask),
+}
+
+impl InPlaceMask {
+    /// From the offsets on each axis, if the filter covers them.
+    pub fn of_box(offsets: &[Vec<i64>]) -> Option<Self> {
+        BoxMask::new(offsets).map(Self::Box)
+    }
+
+    /// By how many rows it moves a slice back.
+    pub fn rows_back(&self) -> usize {
+        match self {
+            Self::ThreeByThree => 1,
+            Self::Box(mask) => mask.rows_above(),
+        }
+    }
+}
+
+/// The filter, on a slice that starts [`InPlaceMask::rows_back`] rows into `entries`.
 ///
-/// Each row of the result replaces the row above it, which is no longer needed. So the slice moves to the start of
-/// `entries`, and only one buffer has to stay in the cache.
+/// Each row of the result replaces the highest row that it reads, which is no longer needed. So the slice moves to the
+/// start of `entries`, and only one buffer has to stay in the cache.
 pub(crate) struct StencilInPlace<'a, V> {
+    pub mask: &'a InPlaceMask,
     pub entries: &'a mut [V],
     pub rows: usize,
     pub width: usize,
     pub scale: f64,
     pub bias: f64,
-    /// At least `width` zeros, to be the row below the last.
+    /// At least `width` zeros, to be the padding.
     pub zeros: &'a [V],
+    pub space: &'a mut Vec<V>,
 }
 
 impl<V: Lanes> StencilInPlace<'_, V> {
     pub fn apply(self, epilogue: impl Epilogue<V>) {
-        let Self { entries, rows, width, scale, bias, zeros } = self;
+        match self.mask {
+            InPlaceMask::ThreeByThree => self.apply_three_by_three(epilogue),
+            InPlaceMask::Box(mask) => self.apply_box(mask, epilogue),
+        }
+    }
+
+    fn apply_three_by_three(self, epilogue: impl Epilogue<V>) {
+        let Self { entries, rows, width, scale, bias, zeros, .. } = self;
         let like = entries[0];
         like.vectorise(
             #[inline(always)]
@@ -108,9 +139,33 @@ impl<V: Lanes> StencilInPlace<'_, V> {
             },
         );
     }
+
+    fn apply_box(self, mask: &BoxMask, epilogue: impl Epilogue<V>) {
+        let Self { entries, rows, width, scale, bias, zeros, space, .. } = self;
+        let like = zeros[0];
+        let source = mask.rows_above() * width..(mask.rows_above() + rows) * width;
+        mask.clear(space, width, like);
+        like.vectorise(
+            #[inline(always)]
+            move || {
+                let affine = Affine { scale: like.constant(scale), bias: like.constant(bias) };
+                for row in 0..rows {
+                    let [a, b, c, d, e] = mask.terms(&entries[source.clone()], row, space, &zeros[..width]);
+                    let terms = [&a[..width], &b[..width], &c[..width], &d[..width], &e[..width]];
+                    let epilogue = epilogue.of_row(row, width);
+                    for (k, entry) in entries[row * width..][..width].iter_mut().enumerate() {
+                        *entry = epilogue.entry(k, affine.of(sum_at(terms, k)));
+                    }
+                }
+            },
+        );
+    }
 }
 
-/// Result k − 1 is stored only after column k is summed, so nothing is overwritten before it is read.
+/// Result k − 2 is stored only after column k is summed, so nothing is overwritten before it is read.
+///
+/// The sums run one entry ahead of the epilogue. Its long chain of dependent operations then starts from a finished
+/// number, and waits less in the processor's queue.
 #[inline(always)]
 fn filter_into_row_above<V: Lanes>(
     above: &mut [V],
@@ -122,11 +177,20 @@ fn filter_into_row_above<V: Lanes>(
     let width = above.len();
     let mut last_column = above[0] + middle[0] + below[0];
     let mut last_two_columns = last_column;
-    for k in 1..width {
-        let column = above[k] + middle[k] + below[k];
-        above[k - 1] = epilogue.entry(k - 1, affine.of(last_two_columns + column));
-        last_two_columns = last_column + column;
-        last_column = column;
+    if width > 1 {
+        let second_column = above[1] + middle[1] + below[1];
+        last_two_columns = last_column + second_column;
+        last_column = second_column;
+        let mut pending = affine.of(last_two_columns);
+        for k in 2..width {
+            let column = above[k] + middle[k] + below[k];
+            let next = affine.of(last_two_columns + column);
+            above[k - 2] = epilogue.entry(k - 2, pending);
+            pending = next;
+            last_two_columns = last_column + column;
+            last_column = column;
+        }
+        above[width - 2] = epilogue.entry(width - 2, pending);
     }
     above[width - 1] = epilogue.entry(width - 1, affine.of(last_two_columns));
 }

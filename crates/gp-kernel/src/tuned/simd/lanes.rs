@@ -14,8 +14,6 @@ pub(crate) trait Lanes:
 {
     /// Whether the lanes are `f32`.
     const IS_SINGLE: bool;
-    /// Whether this is several registers, and not one.
-    const IS_STACK: bool = false;
 
     /// `value` in every lane. The lanes of `self` are ignored.
     fn constant(self, value: f64) -> Self;

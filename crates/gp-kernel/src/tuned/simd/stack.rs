@@ -19,6 +19,13 @@ pub(crate) struct Stack<V, const N: usize>(pub [V; N]);
 #[derive(Clone, Copy)]
 pub(crate) struct Rows<E, const N: usize>(pub [E; N]);
 
+impl<E: Copy, const N: usize> Rows<E, N> {
+    /// The `N` lanes from `first_lane` on.
+    pub fn of<V: Vector<Element = E>>(vector: &V, first_lane: usize) -> Self {
+        Self(std::array::from_fn(|row| vector.lanes()[first_lane + row]))
+    }
+}
+
 /// A row input's number is the same in every lane.
 impl<V: Vector, const N: usize> Broadcast<Stack<V, N>> for Rows<V::Element, N> {
     #[inline(always)]
@@ -64,7 +71,6 @@ operators!(Add::add, Sub::sub, Mul::mul, Div::div);
 
 impl<V: Vector, const N: usize> Lanes for Stack<V, N> {
     const IS_SINGLE: bool = V::IS_SINGLE;
-    const IS_STACK: bool = true;
 
     for_each_row!(mul_add(b, c), neg_mul_add(b, c), sqrt(), abs(), negated(), min(other), max(other));
     for_each_row!(if_below(limit, below, otherwise), low_bits_as_exponent());

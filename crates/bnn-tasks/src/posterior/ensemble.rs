@@ -1,0 +1,126 @@
+//! The `ntk` method: an ensemble of infinitely wide networks, trained by gradient flow.
+
+use bnn_io::Result;
+use bnn_io::store::{Job, Store};
+use bnn_io::wording::Blame;
+use bnn_posterior::{BothKernels, GradientFlow, Rounding, TrainedEnsemble};
+use cnn_arch::Inputs;
+use faer::Mat;
+use gp_kernel::{KernelKind, KernelOptions, Precision, TileSource, assemble};
+
+use super::data::{Task, Tests};
+use super::prior::Prior;
+use super::request::{Likelihood, Method};
+use super::result::{Diagnostics, Ensemble, Posterior};
+use super::second_draw::SecondDraw;
+use crate::{NdArray, WarningKind};
+
+/// The copies of the training kernel at the peak: K, Θ, and what its eigendecomposition takes.
+const KERNEL_COPIES: f64 = 6.0;
+/// The same for a batch of the cross kernel: K*, Θ*, and the products that `predict` forms.
+const CROSS_COPIES: f64 = 6.0;
+/// The covariance takes about half the work of the tangent kernel.
+const BOTH_KERNELS_WORK: f64 = 1.5;
+
+pub fn run(task: &Task, tests: &Tests) -> Result<Posterior> {
+    let Task { request, session, training } = task;
+    let noise_var = request.noise_var.unwrap_or(0.0);
+    let train_time = request.train_time.unwrap_or(f64::INFINITY);
+    let flow = GradientFlow::new(noise_var, train_time).blame("⟦method⟧ ntk")?;
+    let tangent = Prior::of_task(task, Some(tests), KernelKind::Ntk)?;
+    let KernelOptions { precision, features, .. } = tangent.options;
+    require_memory(task, tests, &tangent)?;
+    // A refused job must leave no new store.
+    tangent.kernel.tiles(&training.inputs, None).blame("⟦x⟧")?;
+    tangent.kernel.tiles(&training.inputs, Some(&tests.inputs)).blame("⟦x_test⟧")?;
+    session.forewarn("this ensemble", BOTH_KERNELS_WORK * tangent.work(task, Some(tests), false));
+
+    let Trained { mean, variance, rounding, untrained_directions } =
+        train(task, tests, &tangent, tangent_kernel(task, &tangent)?, flow)?;
+    session.warn(WarningKind::Rounding, singular_warning(untrained_directions));
+    session.warn(WarningKind::Rounding, rounding_warning(rounding, precision));
+    let figures = Ensemble { noise_var, train_time, untrained_directions, precision };
+    let mut posterior = Posterior::new(Method::Ntk, Likelihood::Gaussian, mean, Diagnostics::Ensemble(figures));
+    posterior.variance = Some(variance);
+    if let Some(channels) = features {
+        let second = SecondDraw::after(tangent.options, channels);
+        let tangent = Prior::new(&training.arch, second.options)?;
+        let ntk = tangent.kernel.matrix(&training.inputs, &session.host.step("a second draw"))?.values;
+        second.report(task, &mut posterior, &train(task, tests, &tangent, ntk, flow)?.mean);
+    } else {
+        session.warn(WarningKind::SampledKernel, tangent.sampling_warning());
+    }
+    Ok(posterior)
+}
+
+struct Trained {
+    mean: NdArray,
+    variance: NdArray,
+    rounding: Rounding,
+    untrained_directions: usize,
+}
+
+/// `ntk` is the `tangent` kernel on the training inputs. The covariance is made in the same way.
+fn train(task: &Task, tests: &Tests, tangent: &Prior, ntk: Mat<f64>, flow: GradientFlow) -> Result<Trained> {
+    let Task { request, session, training } = task;
+    let mut options = tangent.options;
+    options.kind = KernelKind::Nngp;
+    let covariance = Prior::new(&training.arch, options)?;
+    let nngp = covariance.kernel.matrix(&training.inputs, &session.host.step("training inputs"))?.values;
+    let ensemble =
+        TrainedEnsemble::train(BothKernels { nngp, ntk }, training.targets.as_ref(), flow).blame(&request.x)?;
+
+    let kernel_error = tangent.kernel.entry_error(&training.inputs);
+    let predict = |inputs: &Inputs| {
+        let step = session.host.step("test inputs");
+        let cross = |prior: &Prior| prior.kernel.cross(&training.inputs, inputs, &step).blame("⟦x_test⟧");
+        let (nngp, ntk) = (cross(&covariance)?.values, cross(tangent)?.values);
+        let diagonal = covariance.kernel.diagonal(inputs, &step).blame("⟦x_test⟧")?;
+        let cross = BothKernels { nngp: nngp.as_ref(), ntk: ntk.as_ref() };
+        ensemble.predict(cross, &diagonal, kernel_error).blame(&tests.name)
+    };
+    let (mean, variance, rounding) = tests.predict_in_batches(tangent.test_columns(), predict)?;
+    Ok(Trained { mean, variance, rounding, untrained_directions: ensemble.untrained_directions() })
+}
+
+fn require_memory(task: &Task, tests: &Tests, tangent: &Prior) -> Result<()> {
+    let Task { session, training, .. } = task;
+    let rows = training.targets.nrows() as f64;
+    let matrices = 8.0 * rows * (KERNEL_COPIES * rows + CROSS_COPIES * tests.batch_rows(tangent.test_columns()) as f64);
+    session.host.require_memory(
+        matrices + tangent.kernel.working_bytes(session.threads) as f64,
+        &format!("an ensemble trained on {} inputs", training.inputs.count()),
+        "use fewer training inputs",
+    )
+}
+
+/// Θ on the training inputs, through the store if there is one.
+fn tangent_kernel(task: &Task, tangent: &Prior) -> Result<Mat<f64>> {
+    let Task { request, session, training } = task;
+    let step = session.host.step("tangent kernel");
+    let Some(folder) = &request.gp.store else {
+        return Ok(tangent.kernel.matrix(&training.inputs, &step)?.values);
+    };
+    let job = Job::new(&training.arch, &tangent.kernel, tangent.options, &training.inputs);
+    let store = Store::open(folder, job, &session.host)?;
+    store.fill(0..store.tiling().count(), &step)?;
+    store.sweep();
+    let kernel = assemble::<f64>(&store, &step)?.values;
+    session.warn_of_files(store.warning());
+    Ok(kernel)
+}
+
+fn singular_warning(directions: usize) -> Option<String> {
+    (directions > 0).then(|| {
+        format!(
+            "rounding cannot tell {directions} of the tangent kernel's eigenvalues from 0, and nothing was learnt along \
+             them; that is exact if inputs repeat or the network is linear, and otherwise it takes a ⟦noise_var⟧ or a \
+             ⟦train_time⟧ to settle the result"
+        )
+    })
+}
+
+fn rounding_warning(rounding: Rounding, precision: Precision) -> Option<String> {
+    let other_fix = if precision == Precision::F32 { ", or use ⟦precision⟧ f64" } else { "" };
+    rounding.warning().map(|text| text + other_fix)
+}
