@@ -11,14 +11,15 @@ use super::timing::{self, Case, number};
 use super::{Bench, machine};
 
 const POSTERIOR: &str = "posterior --method gp --labels --y y.npy --x-test x-test.npy --y-test y-test.npy";
-const PIXELS: usize = 28 * 28;
+pub const DATA: &str = "/usr/share/datasets/fashion-mnist";
+pub const PIXELS: usize = 28 * 28;
 /// The lower triangle of the 50,000 training images' kernel, and their kernel to the 10,000 test images.
 const CIFAR_ENTRIES: f64 = 50_000.0 * 50_001.0 / 2.0 + 50_000.0 * 10_000.0;
 
 #[derive(clap::Parser)]
 pub struct Args {
     /// The folder of the four .gz files, where Debian's dataset-fashion-mnist puts them
-    #[arg(long, value_name = "DIR", default_value = "/usr/share/datasets/fashion-mnist")]
+    #[arg(long, value_name = "DIR", default_value = DATA)]
     data: PathBuf,
     /// How many of the 10,000 test images to predict
     #[arg(long, value_name = "N", default_value_t = 1000)]
@@ -105,29 +106,29 @@ fn leaves(value: &Value) -> Vec<f64> {
         .map_or_else(|| value.as_f64().into_iter().collect(), |items| items.iter().flat_map(leaves).collect())
 }
 
+/// The first `count` bytes after the header of one of the data set's files.
+pub(super) fn read_idx(bench: &Bench, folder: &Path, name: &str, count: usize) -> Result<Vec<f32>> {
+    let file = folder.join(format!("{name}-ubyte.gz"));
+    let unpacked = cmd!(bench.shell, "gzip -dc {file}").output();
+    let bytes = unpacked.context("install Debian's dataset-fashion-mnist, or give --data")?.stdout;
+    // Four bytes, of which the last counts the axes, and then four for each axis.
+    let header = 4 * (1 + usize::from(bytes.get(3).copied().unwrap_or(0)));
+    let values = bytes.get(header..header + count).with_context(|| format!("{} has too few images", file.display()));
+    Ok(values?.iter().map(|&byte| f32::from(byte)).collect())
+}
+
 /// The first images of each set, with the mean and deviation of the training pixels taken out.
 fn write_task(bench: &Bench, args: &Args, images: usize, folder: &Path) -> Result<()> {
-    let read = |name: &str, header: usize, count: usize| -> Result<Vec<f32>> {
-        let file = args.data.join(format!("{name}-ubyte.gz"));
-        let unpacked = cmd!(bench.shell, "gzip -dc {file}").output();
-        let bytes = unpacked.context("install Debian's dataset-fashion-mnist, or give --data")?.stdout;
-        let values =
-            bytes.get(header..header + count).with_context(|| format!("{} has too few images", file.display()));
-        Ok(values?.iter().map(|&byte| f32::from(byte)).collect())
-    };
+    let read = |name: &str, count: usize| read_idx(bench, &args.data, name, count);
     let mut moments = None;
     for (set, count, suffix) in [("train", images, ""), ("t10k", args.test_images, "-test")] {
-        let mut pixels = read(&format!("{set}-images-idx3"), 16, count * PIXELS)?;
+        let mut pixels = read(&format!("{set}-images-idx3"), count * PIXELS)?;
         let power = |k| pixels.iter().map(|&pixel| f64::from(pixel).powi(k)).sum::<f64>() / pixels.len() as f64;
         let (mean, square) = *moments.get_or_insert_with(|| (power(1), power(2)));
         let deviation = (square - mean * mean).sqrt();
         pixels.iter_mut().for_each(|pixel| *pixel = ((f64::from(*pixel) - mean) / deviation) as f32);
         timing::save(&folder.join(format!("x{suffix}.npy")), &[count, PIXELS], &pixels)?;
-        timing::save(
-            &folder.join(format!("y{suffix}.npy")),
-            &[count],
-            &read(&format!("{set}-labels-idx1"), 8, count)?,
-        )?;
+        timing::save(&folder.join(format!("y{suffix}.npy")), &[count], &read(&format!("{set}-labels-idx1"), count)?)?;
     }
     Ok(())
 }

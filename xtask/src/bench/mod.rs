@@ -4,6 +4,7 @@ mod analyze;
 mod certificates;
 mod coverage;
 mod fashion_kernels;
+mod features;
 mod kernel;
 mod machine;
 mod peer;
@@ -38,6 +39,8 @@ enum Benchmark {
     Coverage(coverage::Args),
     /// Time, memory and accuracy of kernels on Fashion-MNIST, and a projection to CIFAR-10
     FashionKernels(fashion_kernels::Args),
+    /// Accuracy, time and memory of a LeNet's Gaussian process on Fashion-MNIST, from random features
+    Features(features::Args),
     /// Accuracy and time of rates, tails and widths, against independent truths
     Rate(rate::Args),
     /// Time and memory of `bnn analyze` against its --time-budget
@@ -80,6 +83,7 @@ pub fn run(shell: &Shell, args: Args) -> Result<()> {
         Benchmark::Scaling(args) => scaling::run(&bench, &args),
         Benchmark::Coverage(args) => coverage::run(&bench, &args),
         Benchmark::FashionKernels(args) => fashion_kernels::run(&bench, &args),
+        Benchmark::Features(args) => features::run(&bench, &args),
         Benchmark::Analyze(args) => analyze::run(&bench, &args),
         Benchmark::Rate(args) => rate::run(&bench, &args),
         Benchmark::Certificates(args) => certificates::run(&bench, &args),

@@ -24,6 +24,8 @@ const MAX_INPUTS: usize = 4096;
 pub struct Case<'a> {
     pub bench: &'a Bench<'a>,
     pub network: &'a Path,
+    /// `nngp` or `ntk`.
+    pub kind: &'a str,
     pub precision: &'a str,
     pub threads: usize,
     pub simd: Option<&'a str>,
@@ -49,7 +51,7 @@ impl Timing {
 impl<'a> Case<'a> {
     /// On all cores, with the best instructions.
     pub fn new(bench: &'a Bench<'a>, network: &'a Path, precision: &'a str) -> Self {
-        Self { bench, network, precision, threads: machine::cores(), simd: None }
+        Self { bench, network, kind: "nngp", precision, threads: machine::cores(), simd: None }
     }
 
     /// The fastest of `repeats` runs of a square kernel, sized to take about `seconds`.
@@ -78,7 +80,7 @@ impl<'a> Case<'a> {
         let command = cmd!(bench.shell, "python3 -c {MEASURE} {bnn} kernel --json --arch {network} --x {x} --x2 {x2}")
             .arg("--out")
             .arg(out)
-            .args(["--precision", precision, "--threads", &threads])
+            .args(["--kind", self.kind, "--precision", precision, "--threads", &threads])
             .args(self.simd.iter().flat_map(|level| ["--simd", level]));
         let result: Value = serde_json::from_str(&command.read()?)?;
         let held = files.iter().map(|file| Ok(fs::metadata(file)?.len() as f64)).sum::<Result<f64>>()?;
