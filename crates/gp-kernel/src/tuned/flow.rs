@@ -41,6 +41,9 @@ impl<'a, P: Payload> Pairs<'a, P> {
 /// Takes a slice of the plan's last level: its sites, and its entries.
 type Output<'a, V> = dyn FnMut(&[Segment], &[V]) + 'a;
 
+/// One side of a residual sum, with the step that ended it.
+type Half<V> = (Slice<V>, Join);
+
 /// All that one thread needs to run pairs through the plans of one program.
 pub(super) struct Workspace<V> {
     /// Complete slices that have steps ahead of them. The last one in goes on first.
@@ -53,7 +56,7 @@ pub(super) struct Workspace<V> {
     zeros: Vec<V>,
     filter_space: Vec<V>,
     /// The sides of sums whose other side is still to come, by the sum's level and then by the slice's slot.
-    halves: Vec<Vec<Option<(Slice<V>, Join)>>>,
+    halves: Vec<Vec<Option<Half<V>>>>,
 }
 
 impl<V: Lanes> Workspace<V> {

@@ -156,7 +156,9 @@ def _add_steps(chain: Chain, steps: Sequence[Step], interpreter: fx.Interpreter,
     for step in steps:
         if isinstance(step, Sum):
             with _naming(step.node, interpreter):
-                sides = (partial(_add_steps, chain, side, interpreter, carried) for side in (step.branch, step.shortcut))
+                sides = (
+                    partial(_add_steps, chain, side, interpreter, carried) for side in (step.branch, step.shortcut)
+                )
                 chain.residual(*sides)
         else:
             with _naming(step, interpreter):

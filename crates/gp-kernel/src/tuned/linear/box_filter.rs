@@ -106,8 +106,8 @@ fn add_up<'a, V: Lanes>(totals: &mut [V], rows: impl Iterator<Item = &'a [V]>, z
     let mut is_first = true;
     while is_first || rows.peek().is_some() {
         let terms: [&[V]; TERMS] = std::array::from_fn(|_| &rows.next().unwrap_or(zeros)[..width]);
-        for k in 0..width {
-            totals[k] = if is_first { sum_at(terms, k) } else { totals[k] + sum_at(terms, k) };
+        for (k, total) in totals.iter_mut().enumerate() {
+            *total = if is_first { sum_at(terms, k) } else { *total + sum_at(terms, k) };
         }
         is_first = false;
     }
