@@ -16,8 +16,10 @@ pub fn run(shell: &Shell, args: &Args) -> Result<()> {
     let (root, target) = (shell.current_dir(), crate::target_folder(shell)?);
     let readme = shell.read_file("README.md")?;
     let example = readme.split("```").find_map(|block| block.strip_prefix("python\n")).context("no Python example")?;
-    // Shared, so that the dependencies are built once.
-    let _target = shell.push_env("CARGO_TARGET_DIR", &target);
+    // A source distribution's files have an old date, so Cargo would take any earlier build of them to be fresh.
+    let builds = target.join("wheel-builds");
+    shell.remove_path(&builds)?;
+    let _target = shell.push_env("CARGO_TARGET_DIR", &builds);
 
     let (tools, wheels) = (super::development(shell, &target)?, target.join("wheels"));
     shell.remove_path(&wheels)?;
