@@ -18,6 +18,27 @@ const MOST_THREADS: usize = 4096;
 /// A job is worth a word at its start if it takes more seconds than this.
 const LONG_JOB: f64 = 60.0;
 
+/// A dense solve on so many rows, which runs on one thread.
+#[derive(Clone, Copy)]
+pub enum Solve {
+    None,
+    /// A factorisation, and the inverse of its factor.
+    Cholesky(usize),
+    Eigenvalues(usize),
+}
+
+impl Solve {
+    /// Roughly, from the nanoseconds over the cube of the rows.
+    fn seconds(self) -> f64 {
+        let (pace, rows) = match self {
+            Self::None => (0.0, 0),
+            Self::Cholesky(rows) => (0.025, rows),
+            Self::Eigenvalues(rows) => (0.3, rows),
+        };
+        1e-9 * pace * (rows as f64).powi(3)
+    }
+}
+
 /// What the work knows of the run that it is part of.
 pub struct Session {
     pub seed: u64,
@@ -81,7 +102,12 @@ impl Session {
 
     /// Says so at once if a `job` will be long. `work` is in nanoseconds on one core.
     pub fn forewarn(&self, job: &str, work: f64) {
-        let seconds = 1e-9 * work / self.threads as f64;
+        self.forewarn_of_solve(job, work, Solve::None);
+    }
+
+    /// The same for work that a `solve` follows.
+    pub fn forewarn_of_solve(&self, job: &str, work: f64, solve: Solve) {
+        let seconds = 1e-9 * work / self.threads as f64 + solve.seconds();
         if seconds > LONG_JOB {
             let (time, threads) = (time_text(seconds), self.threads);
             self.host

@@ -25,6 +25,11 @@ impl ExactKernel {
         host.require_memory(bytes, "this network's kernel", "use fewer ⟦threads⟧, or pool earlier")?;
         Ok(Self { kernel, host: host.clone() })
     }
+
+    /// Roughly the nanoseconds, on one core, of the kernel among so many `inputs` and towards so many `others`.
+    pub fn work(&self, inputs: usize, others: usize) -> f64 {
+        self.kernel.work(inputs, None) + self.kernel.work(inputs, Some(others))
+    }
 }
 
 fn unavailable(error: KernelError) -> CertifyError {

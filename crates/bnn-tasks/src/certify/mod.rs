@@ -16,7 +16,7 @@ pub use self::request::Request;
 pub(crate) use self::summary::white_noise;
 pub use self::summary::{Certified, Terms, TestScores};
 use crate::files::OutputFile;
-use crate::session::Session;
+use crate::session::{Session, Solve};
 use crate::{Context, Outcome, WarningKind, checks};
 
 impl Request {
@@ -33,8 +33,8 @@ impl Request {
         let arch = self.network.load()?;
         checks::classifier(&arch).blame(self.network.place())?;
         let kernel = (self.method == Method::Gp).then(|| ExactKernel::new(&arch, host));
-        let kernel = kernel.transpose().blame(self.network.place())?;
-        let kernel = kernel.as_ref().map(|kernel| kernel as &dyn LimitKernel);
+        let exact = kernel.transpose().blame(self.network.place())?;
+        let kernel = exact.as_ref().map(|kernel| kernel as &dyn LimitKernel);
         if let Some(source) = &self.weights {
             let start = weights::read(source, &arch, host)?;
             host.note(format!("{}: {}", source.place("weights"), weights::mapping(&start.tensors)));
@@ -63,6 +63,10 @@ impl Request {
         let others = test.as_ref().map_or(0, Examples::count);
         let job = Job { method: self.method, examples: examples.count(), others, prior_draws: self.prior_draws };
         job.require_memory(&arch, session)?;
+        if let Some(exact) = &exact {
+            let count = examples.count();
+            session.forewarn_of_solve("this certificate", exact.work(count, others), Solve::Eigenvalues(count));
+        }
 
         let step = host.step("certificate");
         let found = certify(&arch, &examples, &request, kernel, &step).blame(&self.x)?;

@@ -13,6 +13,7 @@ use super::prior::Prior;
 use super::request::{Likelihood, Method};
 use super::result::{Diagnostics, Ensemble, Posterior};
 use super::second_draw::SecondDraw;
+use crate::session::Solve;
 use crate::{NdArray, WarningKind};
 
 /// The copies of the training kernel at the peak: K, Θ, and what its eigendecomposition takes.
@@ -33,7 +34,8 @@ pub fn run(task: &Task, tests: &Tests) -> Result<Posterior> {
     // A refused job must leave no new store.
     tangent.kernel.tiles(&training.inputs, None).blame("⟦x⟧")?;
     tangent.kernel.tiles(&training.inputs, Some(&tests.inputs)).blame("⟦x_test⟧")?;
-    session.forewarn("this ensemble", BOTH_KERNELS_WORK * tangent.work(task, Some(tests), false));
+    let work = BOTH_KERNELS_WORK * tangent.work(task, Some(tests), false);
+    session.forewarn_of_solve("this ensemble", work, Solve::Eigenvalues(training.targets.nrows()));
 
     let Trained { mean, variance, rounding, untrained_directions } =
         train(task, tests, &tangent, tangent_kernel(task, &tangent)?, flow)?;

@@ -18,6 +18,7 @@ use super::second_draw::SecondDraw;
 use super::{feature_space, iterative, scores, target_size};
 use crate::WarningKind;
 use crate::scaled_gp::ScaledGp;
+use crate::session::Solve;
 
 enum Solver<'a> {
     /// With no noise given, the evidence chooses it.
@@ -43,7 +44,12 @@ pub fn run(task: &Task, tests: Option<&Tests>) -> Result<Posterior> {
     let stored = folder.map(|folder| Store::find(folder, job, &session.host)).transpose()?.flatten();
     let tiling = stored.as_ref().map_or(computed.tiling(), |store| store.tiling());
     let solver = choose_solver(task, tests, &prior, tiling, given_noise)?;
-    session.forewarn("this posterior", prior.work(task, tests, stored.is_some()));
+    let solve = match solver {
+        Solver::Cholesky(None) => Solve::Eigenvalues(tiling.shape().0),
+        Solver::Cholesky(Some(_)) => Solve::Cholesky(tiling.shape().0),
+        Solver::Iterative(..) => Solve::None,
+    };
+    session.forewarn_of_solve("this posterior", prior.work(task, tests, stored.is_some()), solve);
 
     let store = folder.map(|folder| Store::open(folder, job, &session.host)).transpose()?;
     if let Some(store) = &store {

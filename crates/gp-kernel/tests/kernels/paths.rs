@@ -52,7 +52,7 @@ fn assert_paths_agree(arch: &Architecture, x: &Inputs) {
     }
 }
 
-fn two_layers(activation: &str) -> Architecture {
+pub fn two_layers(activation: &str) -> Architecture {
     let layers = format!("{{type='dense', channels=1}}, {{type='{activation}'}}, {{type='dense', channels=1}}");
     Architecture::from_toml(&format!("input = {{channels=2, shape=[]}}\nlayers = [{layers}]")).unwrap()
 }
@@ -68,18 +68,20 @@ proptest! {
     }
 }
 
+/// Zero, duplicate, opposite and rescaled inputs, then a fan of directions, at each size that suits the activation.
+pub fn at_all_variances_and_angles(activation: Builtin, check: impl Fn(&Architecture, &Inputs)) {
+    let arch = two_layers(activation.name());
+    let mut values = vec![0.0, 0.0, 0.6, 0.8, 0.6, 0.8, -0.6, -0.8, 0.18, 0.24];
+    values.extend((1..12).flat_map(|k| [(0.29 * f64::from(k)).cos(), (0.29 * f64::from(k)).sin()]));
+    let periodic = matches!(activation, Builtin::Sin | Builtin::Cos);
+    for &radius in &[1e-3, 0.3, 1.5, 4.0, 30.0][..if periodic { 4 } else { 5 }] {
+        check(&arch, &Inputs::new(arch.input(), values.iter().map(|v| radius * v).collect()).unwrap());
+    }
+}
+
 #[test]
 fn every_activation_agrees_at_all_variances_and_angles() {
-    for activation in vectorised_activations() {
-        let periodic = matches!(activation, Builtin::Sin | Builtin::Cos);
-        for &radius in &[1e-3, 0.3, 1.5, 4.0, 30.0][..if periodic { 4 } else { 5 }] {
-            // Zero, duplicate, opposite and rescaled inputs, then a fan of directions.
-            let mut values = vec![0.0, 0.0, 0.6, 0.8, 0.6, 0.8, -0.6, -0.8, 0.18, 0.24];
-            values.extend((1..12).flat_map(|k| [(0.29 * f64::from(k)).cos(), (0.29 * f64::from(k)).sin()]));
-            let arch = two_layers(activation.name());
-            assert_paths_agree(&arch, &Inputs::new(arch.input(), values.iter().map(|v| radius * v).collect()).unwrap());
-        }
-    }
+    vectorised_activations().for_each(|activation| at_all_variances_and_angles(activation, assert_paths_agree));
 }
 
 #[test]

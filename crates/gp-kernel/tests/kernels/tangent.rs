@@ -3,10 +3,11 @@
 use std::f64::consts::PI;
 
 use bnn_numerics::{Moments, stream};
-use cnn_arch::{Activation, Architecture, Batch, Builtin, Inputs, Network, Silent};
+use cnn_arch::{Activation, Architecture, Batch, Inputs, Network, Silent};
 use gp_kernel::{Kernel, KernelError, KernelKind, KernelOptions, Mat, Path, Precision, SimdLevel};
 use proptest::prelude::*;
 
+use crate::paths::{at_all_variances_and_angles, two_layers};
 use crate::random::{architecture, config, inputs, network, vectorised_activations};
 
 fn tangent(arch: &Architecture, set: impl FnOnce(&mut KernelOptions)) -> Result<Kernel, KernelError> {
@@ -31,13 +32,6 @@ fn tuned(arch: &Architecture) -> Vec<Kernel> {
         .into_iter()
         .flat_map(|level| [at(level, Precision::F64), at(level, Precision::F32)])
         .collect()
-}
-
-fn two_layers(activation: &str) -> Architecture {
-    network(
-        "channels=2, shape=[]",
-        &format!("{{type='dense', channels=1}}, {{type='{activation}'}}, {{type='dense', channels=1}}"),
-    )
 }
 
 /// Each path may be off by the error that it states, beyond the rounding of its sums.
@@ -65,14 +59,7 @@ proptest! {
 #[test]
 fn every_activation_agrees_at_all_variances_and_angles() {
     for activation in vectorised_activations().filter(|activation| activation.is_continuous()) {
-        let periodic = matches!(activation, Builtin::Sin | Builtin::Cos);
-        for &radius in &[1e-3, 0.3, 1.5, 4.0, 30.0][..if periodic { 4 } else { 5 }] {
-            // Zero, duplicate, opposite and rescaled inputs, then a fan of directions.
-            let mut values = vec![0.0, 0.0, 0.6, 0.8, 0.6, 0.8, -0.6, -0.8, 0.18, 0.24];
-            values.extend((1..12).flat_map(|k| [(0.29 * f64::from(k)).cos(), (0.29 * f64::from(k)).sin()]));
-            let arch = two_layers(activation.name());
-            assert_paths_agree(&arch, &Inputs::new(arch.input(), values.iter().map(|v| radius * v).collect()).unwrap());
-        }
+        at_all_variances_and_angles(activation, assert_paths_agree);
     }
 }
 
