@@ -20,6 +20,7 @@ pub mod predict;
 mod quote;
 pub mod rate;
 mod scaled_gp;
+mod second_draw;
 mod session;
 mod settings;
 pub mod simulate;

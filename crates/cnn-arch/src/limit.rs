@@ -1,12 +1,15 @@
 //! How exactly a network's infinite-width kernel can be computed.
 
-use crate::{Activation, ArchError, Architecture, Block, Part, Saved};
+use crate::{Activation, ArchError, Architecture, Batch, Block, Inputs, Layer, NormOver, Part, Saved};
 
 /// The allowance for one activation whose moments are integrated numerically. It is ten times what
 /// [`gaussian_product`](crate::gaussian_product) aims for, since later stages may enlarge its error.
 const QUADRATURE_ERROR: f64 = 1e-9;
 /// The same for [`gaussian_derivative_product`](crate::gaussian_derivative_product).
 const DERIVATIVE_QUADRATURE_ERROR: f64 = 1e-7;
+
+/// The rounding of a mean square of order 1, which a normalisation divides by as little as its `eps`.
+const CANCELLED_ROUNDING: f64 = 16.0 * f64::EPSILON;
 
 /// Whether E\[σ(u)σ(v)\] has no closed form, as judged at one pair of Gaussians.
 fn needs_quadrature(activation: &dyn Activation) -> bool {
@@ -135,11 +138,57 @@ impl Architecture {
         self.limit() == Limit::Exact
     }
 
-    /// An allowance for the activations that have no closed form, as a share of √(Kᵢᵢ Kⱼⱼ) in each entry of the
-    /// infinite-width kernel. 0 if there are none.
+    /// An allowance for the activations that have no closed form, and for the digits that a normalisation of an activated
+    /// map cancels, as a share of √(Kᵢᵢ Kⱼⱼ) in each entry of the infinite-width kernel. 0 if there are none.
     pub fn quadrature_error(&self) -> f64 {
         let activations = self.later_blocks().flat_map(Block::activations);
         QUADRATURE_ERROR * activations.filter(|activation| needs_quadrature(*activation)).count() as f64
+            + self.cancellation_error()
+    }
+
+    /// Only an activation with σ(0) ≠ 0 can have a mean that is far larger than its spread.
+    fn cancellation_error(&self) -> f64 {
+        if self.later_blocks().flat_map(Block::activations).all(|activation| activation.apply(0.0) == 0.0) {
+            return 0.0;
+        }
+        let of_part = |(part, (_, reads_gaussian)): (&Part, (Limit, bool))| match part {
+            Part::Norm(norm) if !reads_gaussian => CANCELLED_ROUNDING / norm.layer.eps,
+            _ => 0.0,
+        };
+        self.later_parts().iter().zip(self.limit_of_parts()).map(of_part).sum()
+    }
+
+    /// Refuses `inputs` with a blank patch, if a jump may meet it after a normalisation over all sites. The map there is
+    /// the small mean that was taken off, and its sign is random however wide the network is.
+    ///
+    /// # Errors
+    /// Names the activation.
+    #[doc(hidden)]
+    pub fn check_blank_patches(&self, inputs: &Inputs) -> Result<(), ArchError> {
+        let mut is_shifted = false;
+        let mut has_bias = false;
+        let mut meets_jump = |layer: &Layer| {
+            has_bias |= layer.weights().is_some_and(|weights| weights.bias_var > 0.0);
+            is_shifted |= matches!(layer, Layer::LayerNorm(norm) if norm.over == NormOver::All);
+            is_shifted && !has_bias && layer.as_activation().is_some_and(|sigma| !sigma.is_continuous())
+        };
+        let first_weights = self.stages()[0].layers().end - 1;
+        let Some(jump) =
+            (first_weights..self.flat_layers().len()).find(|&index| meets_jump(&self.flat_layers()[index]))
+        else {
+            return Ok(());
+        };
+        let is_partly_blank = |input: &usize| {
+            let batch = Batch::<f64>::select(self, inputs, &[*input]);
+            let blank_sites = batch.features().row_iter().filter(|patch| patch.norm_max() == 0.0).count();
+            (1..batch.features().nrows()).contains(&blank_sites)
+        };
+        let Some(input) = (0..inputs.count()).find(is_partly_blank) else { return Ok(()) };
+        let problem = format!(
+            "input {input} (from 0) has a blank patch, where this layer reads only the small mean that a `layer_norm` took \
+             off, so the kernel has no limit; give an earlier layer a `bias_var`, or use `over = \"channels\"`"
+        );
+        Err(self.fault(jump, problem))
     }
 
     /// The same allowance for the tangent kernel.

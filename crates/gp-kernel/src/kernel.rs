@@ -95,7 +95,8 @@ impl Kernel {
         check_limit(arch, options)?;
         let KernelOptions { kind, precision, seed, .. } = options;
         let (engine, path): (Box<dyn Engine>, _) = if let Some(channels) = options.features {
-            (features::engine(arch, kind, precision, channels.get(), seed)?, Path::Features(channels.get()))
+            let (engine, channels) = features::engine(arch, kind, precision, channels.get(), seed)?;
+            (engine, Path::Features(channels))
         } else if arch.limit() == Limit::SampledChannels {
             let reason = "a map that is not Gaussian is sampled, channel by channel";
             (Box::new(SampledChannels::new(arch, kind, seed)), Path::Plain(reason.into()))
@@ -113,12 +114,18 @@ impl Kernel {
         &self.path
     }
 
+    /// If it comes from features, the channels of the random networks. They are more than were asked for if the network
+    /// is too deep for so few.
+    pub fn feature_channels(&self) -> Option<usize> {
+        if let Path::Features(channels) = self.path { Some(channels) } else { None }
+    }
+
     /// Whether no block has to be sampled, so that the only error is rounding or quadrature.
     pub fn is_exact(&self) -> bool {
         self.arch.has_exact_kernel() && !matches!(self.path, Path::Features(_))
     }
 
-    /// An allowance for activations that have no closed form, as a share of √(Kᵢᵢ Kⱼⱼ) in each entry.
+    /// An allowance for activations that have no closed form, and for digits that a normalisation cancels, as a share of √(Kᵢᵢ Kⱼⱼ) in each entry.
     /// 0 if there are none.
     pub fn quadrature_error(&self) -> f64 {
         match self.kind {
@@ -195,9 +202,9 @@ impl Kernel {
     /// # Errors
     /// If the inputs do not fit the network, or their variances underflow on the way through it.
     pub fn tiles<'a>(&'a self, rows: &'a Inputs, columns: Option<&'a Inputs>) -> Result<KernelTiles<'a>, KernelError> {
-        self.range().check_inputs(&self.arch, rows)?;
+        self.check_inputs(rows)?;
         if let Some(columns) = columns {
-            self.range().check_inputs(&self.arch, columns)?;
+            self.check_inputs(columns)?;
         }
         let tiling =
             Tiling::new(self.arch.output().sites(), rows.count(), columns.map(Inputs::count), self.tile_side());
@@ -225,11 +232,16 @@ impl Kernel {
     /// # Errors
     /// If the inputs do not fit, the numbers overflow or underflow, or the monitor cancels.
     pub fn diagonal(&self, inputs: &Inputs, monitor: &dyn Monitor) -> Result<Vec<f64>, KernelError> {
-        self.range().check_inputs(&self.arch, inputs)?;
+        self.check_inputs(inputs)?;
         let counter = Counter::new(monitor, "variances", inputs.count() as u64);
         let variances = self.engine.variances(inputs, &counter)?;
         self.range().check_entries(variances.iter())?;
         Ok(variances)
+    }
+
+    fn check_inputs(&self, inputs: &Inputs) -> Result<(), KernelError> {
+        self.range().check_inputs(&self.arch, inputs)?;
+        Ok(self.arch.check_blank_patches(inputs)?)
     }
 
     fn range(&self) -> FloatRange {

@@ -120,8 +120,8 @@ impl fmt::Display for SimdLevel {
 pub struct KernelOptions {
     /// Which kernel.
     pub kind: KernelKind,
-    /// Estimate the kernel from wide random networks, whose first stages have this many channels between them. The cost
-    /// is then linear in the inputs, apart from one matrix product, and the error falls as the inverse root of this.
+    /// Estimate the kernel from wide random networks, whose first stages have at least this many channels between them.
+    /// The cost is then linear in the inputs, apart from one matrix product, and the error falls as the inverse root of this.
     pub features: Option<NonZeroUsize>,
     /// The type that the tuned engine, and those random networks, work in.
     pub precision: Precision,

@@ -55,8 +55,9 @@ pub enum CertifyError {
     KernelScale(f64),
     /// A network whose infinite-width kernel can only be estimated, so that it is no prior.
     #[error(
-        "a gp certificate needs an exact kernel, and one through max_pool, or through pooling between two \
-         activations, is only estimated; use the last-layer method, or avg_pool with one activation between convolutions"
+        "a gp certificate needs an exact kernel, and one through max_pool, pooling between two activations, or a \
+         residual sum with an activation on both sides of it or with correlated sides, is only estimated; use the \
+         last-layer method, avg_pool with one activation between convolutions, or pre-activation blocks"
     )]
     SampledKernel,
     /// Stored parameters that describe no posterior, for the stated reason.

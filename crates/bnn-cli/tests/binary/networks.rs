@@ -61,21 +61,22 @@ fn a_store_keeps_its_kind_and_its_method() {
     let scratch = with_residual(true);
     let job = format!("kernel {DATA} --kind ntk --store s --tile-size 16");
     for shard in ["0/2", "1/2"] {
-        scratch.text(&format!("{job} --features 64 --shard {shard}"));
+        scratch.text(&format!("{job} --features 256 --shard {shard}"));
     }
     let merged = scratch.json(&format!("{job} --out stored.npy"));
     assert!(
-        merged["tiles"]["computed"] == 0 && merged["features"] == 64 && merged["std_error"].as_f64().unwrap() > 0.0
+        merged["tiles"]["computed"] == 0 && merged["features"] == 256 && merged["std_error"].as_f64().unwrap() > 0.0
     );
-    scratch.text(&format!("kernel {DATA} --kind ntk --features 64 --out whole.npy"));
+    scratch.text(&format!("kernel {DATA} --kind ntk --features 256 --out whole.npy"));
     let (stored, whole) = (load(&scratch.path("stored.npy")).1, load(&scratch.path("whole.npy")).1);
     assert!(stored.iter().zip(&whole).all(|(a, b)| (a - b).abs() < 1e-12 * whole[0]));
 
     scratch.assert_refused(&format!("kernel {DATA} --store s"), &["kind of kernel", "stored: ntk, now: nngp"]);
     scratch.assert_refused(&format!("{job} --features 0"), &["--features differs"]);
+    scratch.assert_refused(&format!("{job} --plain"), &["--features differs"]);
     let train =
         |flags: &str| numbers(&scratch.json(&format!("{PREDICT} --method ntk --noise-var 0.1 {flags}"))["mean"]);
-    assert!(train("--store s").iter().zip(train("--features 64")).all(|(a, b)| (a - b).abs() < 1e-9));
+    assert!(train("--store s").iter().zip(train("--features 256")).all(|(a, b)| (a - b).abs() < 1e-9));
 }
 
 #[test]
@@ -101,7 +102,7 @@ fn the_error_stated_for_the_predictions_is_of_the_size_of_the_true_one() {
         let exact = numbers(&scratch.json(&job)["mean"]);
         let (mut true_squares, mut stated_squares) = (0.0, 0.0);
         for seed in 0..6 {
-            let found = scratch.json(&format!("{job} --features 512 --seed {seed}"));
+            let found = scratch.json(&format!("{job} --features 1024 --seed {seed}"));
             true_squares +=
                 numbers(&found["mean"]).iter().zip(&exact).map(|(a, b)| (a - b).powi(2)).sum::<f64>() / 50.0;
             stated_squares += found["mean_rms_error"].as_f64().unwrap().powi(2);
@@ -109,6 +110,22 @@ fn the_error_stated_for_the_predictions_is_of_the_size_of_the_true_one() {
         let ratio = (stated_squares / true_squares).sqrt();
         assert!((0.5..2.5).contains(&ratio), "{method}: {ratio}");
     }
+}
+
+#[test]
+fn draws_that_may_share_a_bias_say_so_and_the_report_gives_the_error() {
+    let scratch = with_residual(true);
+    let warnings = |channels: usize| {
+        scratch.json(&format!("{PREDICT} --method gp --noise-var 0.1 --features {channels}"))["warnings"].to_string()
+    };
+    assert!(warnings(64).contains("share a larger bias") && !warnings(1024).contains("share a larger bias"));
+
+    scratch.write("pooled.toml", crate::support::pooled_network(1).replace("avg_pool", "max_pool"));
+    scratch.save("images.npy", &[200, 1, 4, 4], &wiggles(3200));
+    scratch.save("targets.npy", &[200], &wiggles(200));
+    let report = scratch.json("analyze --arch pooled.toml --x images.npy --y targets.npy --out report.html");
+    assert!(report["predictions"]["mean_rms_error"].as_f64().unwrap() > 0.0);
+    assert!(report["warnings"].to_string().contains("random networks"));
 }
 
 #[test]

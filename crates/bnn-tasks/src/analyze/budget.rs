@@ -146,7 +146,7 @@ impl Budget {
 
     /// On how many inputs to compute rates: two, or one if two would take too long.
     pub fn rate_inputs(self, arch: &Architecture) -> Result<usize> {
-        let sites = arch.stages().iter().map(|stage| stage.output().sites()).max().unwrap_or(1);
+        let sites = arch.chain().or_fail()?.iter().map(|stage| stage.output().sites()).max().unwrap_or(1);
         let most = (RATE_ROWS * self.scale().sqrt()) as usize;
         require!(
             sites <= most,
@@ -157,6 +157,7 @@ impl Budget {
 
     /// The same for tail probabilities.
     pub fn tail_inputs(self, arch: &Architecture) -> Result<usize> {
+        arch.chain().or_fail()?;
         let (rows, depth) = (tail_rows(arch), arch.hidden_stages().len());
         require!(
             rows <= TAIL_ROWS && depth <= TAIL_DEPTH,

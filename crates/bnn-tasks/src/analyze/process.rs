@@ -3,15 +3,18 @@
 use bnn_io::Result;
 use bnn_io::data::Targets;
 use bnn_io::wording::{Blame, refuse};
-use bnn_posterior::{Gaussian, Prediction, Rounding, best_scale_and_noise};
+use bnn_posterior::{Gaussian, Prediction, Rounding, best_scale_and_noise, error_rate, predicted_classes};
 use faer::{ColRef, Mat, MatRef};
+use gp_kernel::Kernel;
 use serde::Serialize;
 
+use super::answers::Task;
 use super::report::Concern;
 use super::study::Study;
 use crate::WarningKind;
 use crate::numbers::short;
 use crate::scaled_gp::ScaledGp;
+use crate::second_draw::{self, Draw, FeatureError};
 
 /// The model: a target is `output_scale` times the network's output, plus noise. All in the targets' units.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -27,6 +30,9 @@ pub struct Fit {
     pub jitter: f64,
     /// The log density of the training targets.
     pub log_evidence: f64,
+    /// If the kernel came from features.
+    #[serde(flatten)]
+    pub feature_error: Option<FeatureError>,
     #[serde(skip)]
     rounding: Rounding,
 }
@@ -36,7 +42,15 @@ impl Fit {
         let warning =
             format!("a jitter of {} was added to the noise variance to factorise the kernel", short(self.jitter));
         let texts = (self.jitter > 0.0).then_some(warning).into_iter().chain(self.rounding.warning());
-        texts.map(|text| Concern { kind: WarningKind::Rounding, text }).collect()
+        let of_features = self.feature_error.map(|error| Concern {
+            kind: WarningKind::SampledKernel,
+            text: format!(
+                "the kernel comes from random networks with {} channels; {}",
+                error.features,
+                error.explanation()
+            ),
+        });
+        texts.map(|text| Concern { kind: WarningKind::Rounding, text }).chain(of_features).collect()
     }
 }
 
@@ -88,7 +102,36 @@ pub fn predict(study: &Study, targets: MatRef<'_, f64>) -> Result<(Fit, Predicti
         noise_at_edge: best.edge.is_some(),
         jitter: process.posterior.jitter(),
         log_evidence: process.posterior.log_evidence(),
+        feature_error: None,
         rounding,
     };
+    let feature_error =
+        study.engine.features.map(|channels| feature_error(study, targets, &fit, &prediction, channels));
+    let fit = Fit { feature_error: feature_error.transpose()?, ..fit };
     Ok((fit, prediction))
+}
+
+/// From the same `fit` on a second draw of features. The `first` prediction is from so many `channels`.
+fn feature_error(
+    study: &Study,
+    targets: MatRef<'_, f64>,
+    fit: &Fit,
+    first: &Prediction,
+    channels: usize,
+) -> Result<FeatureError> {
+    let kernel = Kernel::new(&study.arch, second_draw::options(study.options))?;
+    let step = study.session.host.step("a second draw");
+    let [train, test] = [study.train(), study.test()].map(|examples| study.data.inputs.select(examples));
+    let noise = Gaussian::new(fit.noise_var).or_fail()?;
+    let process = ScaledGp::fit(kernel.matrix(&train, &step)?.values, targets, fit.output_scale, noise).or_fail()?;
+    // Only its means are used, so any variances serve.
+    let (second, _) =
+        process.predict(kernel.cross(&train, &test, &step)?.values, study.variances(study.test()), 0.0).or_fail()?;
+
+    let changed = || error_rate(&predicted_classes(first.mean.as_ref()), &predicted_classes(second.mean.as_ref()));
+    let changed = (study.data.answers.task() == Task::Classification).then(changed).transpose().or_fail()?;
+    let [means, second_means] =
+        [first, &second].map(|found| study.layout(test.count()).to_array(|row, channel| found.mean[(row, channel)]));
+    let second = Draw { channels: kernel.feature_channels().unwrap_or(channels), means: &second_means };
+    Ok(FeatureError::between(Draw { channels, means: &means }, second, changed))
 }

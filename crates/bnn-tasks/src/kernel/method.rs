@@ -41,17 +41,18 @@ pub fn features(
         }
         return Ok(NonZeroUsize::new(asked));
     }
+    if options.plain {
+        return Ok(None);
+    }
     if let Some(stored) = wishes.store.map(stored_features).transpose()?.flatten() {
         return Ok(NonZeroUsize::new(stored));
     }
-    let is_too_slow =
-        !arch.has_exact_kernel() && !options.plain && work(&Kernel::new(arch, options)?) > LONGEST_BY_ENTRIES;
+    let is_too_slow = !arch.has_exact_kernel() && work(&Kernel::new(arch, options)?) > LONGEST_BY_ENTRIES;
     Ok(is_too_slow.then_some(USUAL_FEATURES))
 }
 
-/// How a warning starts, for a kernel from features that nobody asked for.
-pub fn why_features(channels: NonZeroUsize) -> String {
-    format!(
-        "entry by entry this kernel would take too long, so it comes from random networks, as with ⟦features⟧ {channels}"
-    )
+/// How a warning about a kernel from features starts.
+pub fn origin_of_features(channels: usize, is_chosen_for_speed: bool) -> String {
+    let reason = if is_chosen_for_speed { "entry by entry it would take too long, so " } else { "" };
+    format!("{reason}the kernel comes from random networks, with ⟦features⟧ {channels}")
 }

@@ -141,13 +141,16 @@ impl Request {
         let tiling = found.as_ref().map_or(job.tiles()?.tiling(), Store::tiling);
         let what = format!("a {rows} x {columns} kernel of {}", self.kernel.x);
         let fix = match self.store {
+            _ if job.options.features.is_some() => {
+                "use fewer ⟦features⟧ or ⟦threads⟧, or keep it on disk with ⟦store⟧ DIR"
+            }
             Some(_) => "use fewer ⟦threads⟧, a smaller ⟦tile_size⟧, or pool the sites",
             None => "keep it on disk with ⟦store⟧ DIR, use fewer ⟦threads⟧, or pool the sites",
         };
         let fits =
             host.require_memory(needs::working_bytes(job, tiling, self.destination(), session.threads), &what, fix);
         if self.dry_run {
-            host.require_memory(job.kernel.working_bytes(session.threads) as f64, &what, "use fewer ⟦threads⟧")?;
+            host.require_memory(job.kernel.working_bytes(session.threads) as f64, &what, fix)?;
             let run = DryRun {
                 job,
                 tiling,
@@ -183,10 +186,12 @@ impl Request {
             kernel.std_error = Some(std_error);
             kernel.matrix = Some(entries);
         }
-        if let (None, Some(channels), Some(error)) = (self.kernel.features, job.options.features, kernel.std_error) {
+        if let (None, Some(channels), Some(error)) =
+            (self.kernel.features, job.kernel.feature_channels(), kernel.std_error)
+        {
             let text = format!(
                 "{}; an entry has a standard error of up to {}, which more ⟦features⟧ make smaller",
-                method::why_features(channels),
+                method::origin_of_features(channels, self.store.is_none()),
                 short(error)
             );
             session.warn(WarningKind::SampledKernel, [text]);
@@ -234,6 +239,13 @@ fn load(store: &Store, job: Job, session: &Session) -> Result<Option<Entries>> {
 }
 
 fn rounding_warning(job: Job) -> Option<String> {
+    let in_any_precision = job.kernel.quadrature_error();
+    if in_any_precision > LARGE_ROUNDING {
+        return Some(format!(
+            "a `layer_norm` with so small an `eps` takes off a mean that may be far larger than the spread, and rounding \
+             may then move an entry by {in_any_precision:.0e}; raise `eps`"
+        ));
+    }
     let errors = [job.rows].into_iter().chain(job.columns).map(|inputs| job.kernel.single_precision_error(inputs));
     let error = errors.fold(0.0, f64::max);
     (error > LARGE_ROUNDING).then(|| match job.options.kind {

@@ -51,11 +51,16 @@ impl Request {
         if let Some(argument) = of_samplers.filter(|_| matches!(method, Method::Gp | Method::MeanField | Method::Ntk)) {
             refuse!("{argument} does not apply to ⟦method⟧ {method}; leave it out, or use ⟦method⟧ importance or smc");
         }
+        let of_kernels = first_given([
+            ("⟦store⟧", gp.store.is_some()),
+            ("⟦features⟧", self.features.is_some()),
+            ("⟦precision⟧", gp.precision.is_some()),
+        ]);
+        if let Some(argument) = of_kernels.filter(|_| !matches!(method, Method::Gp | Method::Ntk)) {
+            refuse!("{argument} does not apply to ⟦method⟧ {method}; leave it out, or use ⟦method⟧ gp or ntk");
+        }
         let of_gp = first_given([
-            ("⟦store⟧", gp.store.is_some() && *method != Method::Ntk),
-            ("⟦features⟧", self.features.is_some() && *method != Method::Ntk),
             ("⟦fit_scale⟧", gp.fit_scale),
-            ("⟦precision⟧", gp.precision.is_some() && *method != Method::Ntk),
             ("⟦max_memory⟧", gp.max_memory.is_some()),
             ("⟦tolerance⟧", gp.tolerance.is_some()),
             ("⟦max_iterations⟧", gp.max_iterations.is_some()),

@@ -6,15 +6,15 @@ use bnn_io::wording::Blame;
 use bnn_posterior::{BothKernels, GradientFlow, Rounding, TrainedEnsemble};
 use cnn_arch::Inputs;
 use faer::Mat;
-use gp_kernel::{KernelKind, KernelOptions, Precision, TileSource, assemble};
+use gp_kernel::{KernelKind, Precision, TileSource, assemble};
 
 use super::data::{Task, Tests};
+use super::feature_error;
 use super::prior::Prior;
 use super::request::{Likelihood, Method};
 use super::result::{Diagnostics, Ensemble, Posterior};
-use super::second_draw::SecondDraw;
 use crate::session::Solve;
-use crate::{NdArray, WarningKind};
+use crate::{NdArray, WarningKind, second_draw};
 
 /// The copies of the training kernel at the peak: K, Θ, and what its eigendecomposition takes.
 const KERNEL_COPIES: f64 = 6.0;
@@ -29,7 +29,7 @@ pub fn run(task: &Task, tests: &Tests) -> Result<Posterior> {
     let train_time = request.train_time.unwrap_or(f64::INFINITY);
     let flow = GradientFlow::new(noise_var, train_time).blame("⟦method⟧ ntk")?;
     let tangent = Prior::of_task(task, Some(tests), KernelKind::Ntk)?;
-    let KernelOptions { precision, features, .. } = tangent.options;
+    let precision = tangent.options.precision;
     require_memory(task, tests, &tangent)?;
     // A refused job must leave no new store.
     tangent.kernel.tiles(&training.inputs, None).blame("⟦x⟧")?;
@@ -44,11 +44,11 @@ pub fn run(task: &Task, tests: &Tests) -> Result<Posterior> {
     let figures = Ensemble { noise_var, train_time, untrained_directions, precision };
     let mut posterior = Posterior::new(Method::Ntk, Likelihood::Gaussian, mean, Diagnostics::Ensemble(figures));
     posterior.variance = Some(variance);
-    if let Some(channels) = features {
-        let second = SecondDraw::after(tangent.options, channels);
-        let tangent = Prior::new(&training.arch, second.options)?;
+    if let Some(channels) = tangent.kernel.feature_channels() {
+        let tangent = Prior::new(&training.arch, second_draw::options(tangent.options))?;
+        let fewer = tangent.kernel.feature_channels().unwrap_or(channels);
         let ntk = tangent.kernel.matrix(&training.inputs, &session.host.step("a second draw"))?.values;
-        second.report(task, &mut posterior, &train(task, tests, &tangent, ntk, flow)?.mean);
+        feature_error::report(task, &mut posterior, channels, &train(task, tests, &tangent, ntk, flow)?.mean, fewer);
     } else {
         session.warn(WarningKind::SampledKernel, tangent.sampling_warning());
     }

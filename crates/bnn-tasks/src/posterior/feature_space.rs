@@ -12,9 +12,8 @@ use gp_kernel::{KernelOptions, Precision, RandomFeatures};
 
 use super::data::{Task, Tests};
 use super::result::{Diagnostics, FeatureSpace, Posterior};
-use super::second_draw::{self, SecondDraw};
-use super::target_size;
-use crate::{NdArray, WarningKind};
+use super::{feature_error, target_size};
+use crate::{NdArray, WarningKind, second_draw};
 
 /// The units under the random networks, and so about the number of features.
 const UNITS: usize = 8192;
@@ -32,8 +31,9 @@ const SUMMING_WORK: f64 = 0.025;
 /// `options` are those of the kernel that the features stand for.
 pub fn run(task: &Task, tests: &Tests, mut options: KernelOptions, noise: Option<Gaussian>) -> Result<Posterior> {
     let Task { request, session, training } = task;
-    let channels = options.features.filter(|_| request.features.is_some()).unwrap_or(USUAL_CHANNELS);
-    options.features = Some(channels);
+    if request.features.is_none() {
+        options.features = Some(USUAL_CHANNELS);
+    }
     // The features' rounding is far below their noise, and the sums are in double precision.
     options.precision = request.gp.precision.unwrap_or(Precision::F32);
     let features = RandomFeatures::new(&training.arch, options, UNITS)?;
@@ -70,14 +70,14 @@ pub fn run(task: &Task, tests: &Tests, mut options: KernelOptions, noise: Option
         dimension: features.dimension(),
         precision: options.precision,
     };
+    let channels = features.channels();
     drop((features, process));
     let mut posterior = Posterior::new(request.method, request.likelihood, mean, Diagnostics::FeatureSpace(figures));
     posterior.variance = Some(variance);
 
-    let second = SecondDraw::after(options, channels);
-    let fewer = RandomFeatures::new(&training.arch, second.options, UNITS / second_draw::FEWER)?;
+    let fewer = RandomFeatures::new(&training.arch, second_draw::options(options), UNITS / second_draw::FEWER)?;
     let process = sum_over_examples(task, &fewer)?.fit(noise, scale).blame("⟦noise_var⟧")?;
-    second.report(task, &mut posterior, &predict(task, tests, &fewer, &process)?.0);
+    feature_error::report(task, &mut posterior, channels, &predict(task, tests, &fewer, &process)?.0, fewer.channels());
     Ok(posterior)
 }
 

@@ -14,11 +14,10 @@ use super::data::{Task, Tests};
 use super::prior::Prior;
 use super::process::GaussianProcess;
 use super::result::{Cholesky, LeaveOneOut, Posterior};
-use super::second_draw::SecondDraw;
-use super::{feature_space, iterative, scores, target_size};
-use crate::WarningKind;
+use super::{feature_error, feature_space, iterative, scores, target_size};
 use crate::scaled_gp::ScaledGp;
 use crate::session::Solve;
+use crate::{WarningKind, second_draw};
 
 enum Solver<'a> {
     /// With no noise given, the evidence chooses it.
@@ -166,19 +165,19 @@ fn factorised(
     session.warn(WarningKind::Rounding, jitter_warning(&process.posterior));
     let single_precision = prior.single_precision_warning(&task.training.inputs, &variances, noise, scale * scale);
 
-    let options = prior.options;
+    let (options, channels) = (prior.options, prior.kernel.feature_channels());
     let process = GaussianProcess::new(task.training.clone(), prior, process, fit);
     let (mut posterior, rounding) = process.posterior(tests, &session.host)?;
     session.warn(WarningKind::Rounding, single_precision.or_else(|| rounding.warning()));
     posterior.process = Some(process);
-    if let Some((tests, channels)) = tests.zip(options.features) {
-        let second = SecondDraw::after(options, channels);
-        let prior = Prior::new(&task.training.arch, second.options)?;
+    if let Some((tests, channels)) = tests.zip(channels) {
+        let prior = Prior::new(&task.training.arch, second_draw::options(options))?;
+        let fewer = prior.kernel.feature_channels().unwrap_or(channels);
         let kernel = prior.kernel.matrix(&task.training.inputs, &session.host.step("a second draw"))?.values;
         let process = ScaledGp::fit(kernel, targets, scale, noise).blame(&request.x)?;
         let (again, _) = GaussianProcess::new(task.training.clone(), Arc::new(prior), process, fit)
             .posterior(Some(tests), &session.host)?;
-        second.report(task, &mut posterior, &again.mean);
+        feature_error::report(task, &mut posterior, channels, &again.mean, fewer);
     }
     Ok(posterior)
 }

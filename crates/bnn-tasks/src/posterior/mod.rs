@@ -3,6 +3,7 @@
 mod check;
 mod data;
 mod ensemble;
+mod feature_error;
 mod feature_space;
 mod gp;
 mod iterative;
@@ -13,7 +14,6 @@ mod request;
 mod result;
 mod sampled;
 mod scores;
-mod second_draw;
 mod stored_process;
 mod target_size;
 
@@ -24,10 +24,10 @@ use self::data::{Task, Tests};
 pub use self::process::GaussianProcess;
 pub use self::request::{GpOptions, Likelihood, Method, Request, SamplingOptions};
 pub use self::result::{
-    Cholesky, ConjugateGradients, Diagnostics, Ensemble, FeatureError, FeatureSpace, LeaveOneOut, MeanField, Posterior,
-    Sampled,
+    Cholesky, ConjugateGradients, Diagnostics, Ensemble, FeatureSpace, LeaveOneOut, MeanField, Posterior, Sampled,
 };
 pub use self::scores::{Bin, ProbabilityScores, TestScores};
+pub use crate::second_draw::FeatureError;
 use crate::session::Session;
 use crate::{Context, Outcome, WarningKind};
 

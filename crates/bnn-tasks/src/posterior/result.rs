@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::process::GaussianProcess;
 use super::request::{Likelihood, Method};
 use super::scores::TestScores;
+use crate::second_draw::FeatureError;
 use crate::{NdArray, json};
 
 /// Predictions, with test inputs first and then the shape of one target. What a method does not define is `None`.
@@ -189,19 +190,6 @@ pub struct FeatureSpace {
     /// The type that they were computed in.
     #[serde(serialize_with = "json::as_text")]
     pub precision: Precision,
-}
-
-/// What the error of a kernel from features does to the predictions.
-#[derive(Clone, Copy, Debug, Serialize)]
-#[non_exhaustive]
-pub struct FeatureError {
-    /// The channels of the random networks.
-    pub features: usize,
-    /// The root mean square, over the test outputs, of the error in a mean.
-    pub mean_rms_error: f64,
-    /// For labels, the share of the predicted classes that a second draw, of a quarter of the channels, changes.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub changed_classes: Option<f64>,
 }
 
 /// How an ensemble was trained.

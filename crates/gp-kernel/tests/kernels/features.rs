@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 
-use cnn_arch::{Architecture, Silent};
+use cnn_arch::{Architecture, Inputs, Silent};
 use gp_kernel::{Kernel, KernelKind, KernelOptions, Mat, Precision, RandomFeatures, assemble};
 
 use crate::random::{inputs, network};
@@ -63,6 +63,34 @@ fn the_error_covers_the_bias_of_a_deep_network() {
         error += found.std_error / SEEDS as f64;
     }
     assert!((mean - truth).norm_max() < error);
+}
+
+fn assert_covered(arch: &Architecture, x: &Inputs, channels: usize) {
+    let truth = Kernel::new(arch, KernelOptions::default()).unwrap().matrix(x, &Silent).unwrap().values;
+    for seed in 0..4 {
+        let found = Kernel::new(arch, options(KernelKind::Nngp, channels, seed)).unwrap().matrix(x, &Silent).unwrap();
+        let error = (found.values - &truth).norm_max();
+        assert!(error < 4.0 * found.std_error, "seed {seed}: off by {error}, with an error of {}", found.std_error);
+    }
+}
+
+#[test]
+fn too_few_channels_for_the_depth_are_raised() {
+    let stage = "{type='dense', channels=8, weight_var=2.0}, {type='relu'},";
+    let last = "{type='layer_norm'}, {type='dense', channels=1}";
+    let sum = "{type='residual', branch=[{type='dense', channels=8}]}, {type='dense', channels=1}";
+    for layers in [format!("{}{sum}", stage.repeat(40)), format!("{stage}{last}")] {
+        let arch = network("channels=4, shape=[]", &layers);
+        assert_covered(&arch, &inputs(&arch, 5, 1.0), 16);
+    }
+}
+
+#[test]
+fn the_error_is_that_of_the_largest_input_wherever_it_stands() {
+    let layers = "{type='dense', channels=8, weight_var=2.0}, {type='relu'}, {type='dense', channels=1, bias_var=0.1}";
+    let arch = network("channels=1, shape=[]", layers);
+    let values = (0..100).map(|input| if input == 1 { 3.0 } else { 0.0 });
+    assert_covered(&arch, &Inputs::new(arch.input(), values.collect()).unwrap(), 1024);
 }
 
 #[test]

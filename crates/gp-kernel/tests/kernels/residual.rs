@@ -131,6 +131,34 @@ fn a_sum_with_the_inputs_own_channels_has_no_limit() {
 }
 
 #[test]
+fn a_sign_of_the_mean_that_a_normalisation_took_off_is_refused() {
+    let kernel_with = |bias_var: f64, values: [f64; 2]| {
+        let layers = format!(
+            "{{type='conv', channels=4, kernel=1, bias_var={bias_var:?}}}, {{type='layer_norm'}}, {{type='sign'}}, \
+             {{type='flatten'}}, {{type='dense', channels=1}}"
+        );
+        let arch = network("channels=1, shape=[2]", &layers);
+        kernel(&arch, KernelKind::Nngp, |_| {})?.diagonal(&Inputs::new(arch.input(), values.to_vec()).unwrap(), &Silent)
+    };
+    assert!(kernel_with(0.0, [0.0, 1.0]).unwrap_err().to_string().starts_with("layer 3 (sign): input 0"));
+    assert_eq!([kernel_with(0.1, [0.0, 1.0]).unwrap(), kernel_with(0.0, [2.0, 1.0]).unwrap()], [[1.0], [1.0]]);
+}
+
+/// Var cos u = ½(1 − e^(−q))², which is far below the rounding of E cos² u here.
+#[test]
+fn the_stated_error_covers_what_a_normalisation_cancels() {
+    let (q, eps) = (1e-10_f64, 1e-14);
+    let layers = format!(
+        "{{type='dense', channels=4}}, {{type='cos'}}, {{type='layer_norm', eps={eps:e}}}, {{type='dense', channels=1}}"
+    );
+    let arch = network("channels=1, shape=[]", &layers);
+    let variance = 0.5 * (-q).exp_m1().powi(2);
+    let x = Inputs::new(arch.input(), vec![q.sqrt()]).unwrap();
+    let tuned = kernel(&arch, KernelKind::Nngp, |_| {}).unwrap();
+    assert!((tuned.diagonal(&x, &Silent).unwrap()[0] - variance / (variance + eps)).abs() < tuned.entry_error(&x));
+}
+
+#[test]
 fn thousands_of_layers_keep_their_closed_form() {
     // Each block adds 2·0.001·q/2 to the variance q.
     let block = "{type='residual', branch=[{type='relu'}, {type='dense', channels=4, weight_var=0.002}]},";

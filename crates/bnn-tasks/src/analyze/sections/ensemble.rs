@@ -194,10 +194,14 @@ impl Section for Ensemble {
 
     fn finding(&self) -> String {
         format!(
-            "From {} examples, wide networks trained by gradient descent have a test {} of {}, and the Bayesian \
-             prediction has {}. Example by example, the difference is {}.",
+            "After learning from {} examples, and tested on {}, wide networks trained by gradient descent have {} of \
+             {}, and the Bayesian prediction has {}. Example by example, the difference is {}.",
             self.train_examples,
-            self.loss_name(),
+            self.test_examples,
+            match self.task {
+                Task::Classification => "an error rate",
+                Task::Regression => "a mean squared error",
+            },
             self.trained.loss,
             self.bayesian.loss,
             self.loss_difference

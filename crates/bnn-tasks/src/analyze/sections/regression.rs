@@ -19,7 +19,7 @@ const SHOWN: usize = 400;
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Regression {
-    /// In the units of the standardised targets.
+    /// In the units of the standardised targets, but for the features' error.
     #[serde(flatten)]
     pub fit: Fit,
     /// For each channel: the process was fitted to (target − offset) / scale.
@@ -45,7 +45,10 @@ impl Regression {
         let output = study.arch.output();
         let truth = &targets.values[study.train().len() * output.values()..];
         let (standardised, units) = Standardised::fit(study, targets, study.train().len())?;
-        let (fit, prediction) = process::predict(study, standardised.as_ref())?;
+        let (mut fit, prediction) = process::predict(study, standardised.as_ref())?;
+        // A warning quotes it, so it is put in the targets' own units, by their typical scale.
+        let typical_scale = faer::ColRef::from_slice(&units.scales).norm_l2() / (units.scales.len() as f64).sqrt();
+        fit.feature_error.iter_mut().for_each(|error| error.mean_rms_error *= typical_scale);
 
         let test = study.layout(study.test().len());
         let mean = test.to_array(|i, c| units.restore(prediction.mean[(i, c)], c));

@@ -13,7 +13,7 @@ use cnn_arch::{ArchError, Architecture, Cancelled, Inputs, Real};
 use faer::Mat;
 use rayon::prelude::*;
 
-use super::head::{Head, Pair};
+use super::head::{Head, Pair, Variances};
 use super::trunks::{GROUPS, Trunks};
 use crate::engine::TileInputs;
 use crate::progress::Counter;
@@ -42,14 +42,13 @@ pub(super) fn share<T: Real>(
     trunks: &Trunks,
     others: &Trunks,
     head: &Head,
-    inputs: TileInputs,
+    probe: &Inputs,
     counter: &Counter,
 ) -> Result<f64, Cancelled> {
-    let probe = probe(inputs, trunks.sites());
-    let groups = group_sums::<T>(trunks, &probe, counter)?;
+    let groups = group_sums::<T>(trunks, probe, counter)?;
     let kernel = kernel_without(None, &groups, trunks, head);
     let jackknife: Vec<_> = (0..GROUPS).map(|left_out| kernel_without(Some(left_out), &groups, trunks, head)).collect();
-    let at_other_width = kernel_without(None, &group_sums::<T>(others, &probe, counter)?, others, head);
+    let at_other_width = kernel_without(None, &group_sums::<T>(others, probe, counter)?, others, head);
     let bias_gap = (trunks.width() as f64 / others.width() as f64 - 1.0).abs();
 
     let epsilon = if size_of::<T>() == size_of::<f32>() { f32::EPSILON.into() } else { f64::EPSILON };
@@ -66,17 +65,22 @@ pub(super) fn share<T: Real>(
     Ok(share)
 }
 
-/// Evenly spaced inputs from both sides of the tile.
-fn probe(inputs: TileInputs, sites: usize) -> Inputs {
+/// A few inputs from both sides of the tile, given the variances of its rows and of its columns.
+pub(super) fn probe(inputs: TileInputs, of_rows: &[Variances], of_columns: &[Variances]) -> Inputs {
+    let sites = of_rows.len() / inputs.rows.count();
     let most = (MOST_ROWS / sites).clamp(2, MOST_INPUTS);
-    let spaced =
-        |inputs: &Inputs, most: usize| inputs.select((0..inputs.count()).step_by(inputs.count().div_ceil(most)));
-    match inputs.other_columns {
-        None => spaced(inputs.rows, most),
-        Some(columns) => {
-            spaced(inputs.rows, most / 2).followed_by(&spaced(columns, most / 2)).expect("both fit the network")
-        }
-    }
+    let Some(columns) = inputs.other_columns else { return spread_by_variance(inputs.rows, of_rows, most) };
+    let rows = spread_by_variance(inputs.rows, of_rows, most / 2);
+    rows.followed_by(&spread_by_variance(columns, of_columns, most / 2)).expect("both fit the network")
+}
+
+/// The input of the largest variance, which sets the largest error, and others evenly spaced in rank below it.
+fn spread_by_variance(inputs: &Inputs, variances: &[Variances], most: usize) -> Inputs {
+    let count = inputs.count();
+    let largest = |input: usize| variances[input..].iter().step_by(count).map(|site| site.last).fold(0.0, f64::max);
+    let mut ranked: Vec<(f64, usize)> = (0..count).map(|input| (largest(input), input)).collect();
+    ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+    inputs.select(ranked.into_iter().map(|(_, input)| input).step_by(count.div_ceil(most)))
 }
 
 /// For each group, the sum of its trunks' kernels.

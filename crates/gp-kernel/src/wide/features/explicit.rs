@@ -71,6 +71,11 @@ impl RandomFeatures {
         Ok(Self { arch: arch.clone(), trunks, head, units, precision: options.precision, weights: Default::default() })
     }
 
+    /// The channels in the first stages of all the random networks.
+    pub fn channels(&self) -> usize {
+        self.trunks.channels()
+    }
+
     /// The columns of Φ.
     pub fn dimension(&self) -> usize {
         self.head.blocks().last().map_or(self.units, |block| block.feature_count(self.units))

@@ -38,21 +38,23 @@ const FEATURE_BYTES: f64 = 256e6;
 /// Nanoseconds for a multiply-add in a large matrix product, in `f64`.
 const PRODUCT_WORK: f64 = 0.05;
 
-/// The engine whose trunks' first stages have so many `channels` between them.
+/// The engine whose trunks' first stages have at least so many `channels` between them, and how many they have.
 pub(crate) fn engine(
     arch: &Architecture,
     kind: KernelKind,
     precision: Precision,
     channels: usize,
     seed: u64,
-) -> Result<Box<dyn Engine>, cnn_arch::ArchError> {
+) -> Result<(Box<dyn Engine>, usize), cnn_arch::ArchError> {
     let (trunk, head) = Head::split(arch, kind);
     let trunks = Trunks::with_channels(&trunk, kind, channels, seed)?;
     let others = error::other_width(&trunk, &trunks)?;
-    Ok(match precision {
+    let channels = trunks.channels();
+    let engine: Box<dyn Engine> = match precision {
         Precision::F32 => Box::new(FeatureEngine::<f32> { trunks, others, head, number: PhantomData }),
         Precision::F64 => Box::new(FeatureEngine::<f64> { trunks, others, head, number: PhantomData }),
-    })
+    };
+    Ok((engine, channels))
 }
 
 struct FeatureEngine<T> {
@@ -181,7 +183,8 @@ impl<T: Real> Engine for FeatureEngine<T> {
         }
         let largest_deviation =
             |variances: &[head::Variances]| variances.iter().map(|variances| variances.last).fold(0.0, f64::max).sqrt();
-        let share = error::share::<T>(&self.trunks, &self.others, &self.head, inputs, counter)?;
+        let probe = error::probe(inputs, &row_variances, &column_variances);
+        let share = error::share::<T>(&self.trunks, &self.others, &self.head, &probe, counter)?;
         Ok(KernelMatrix::new(values, share * largest_deviation(&row_variances) * largest_deviation(&column_variances)))
     }
 

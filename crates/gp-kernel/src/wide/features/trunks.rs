@@ -1,7 +1,8 @@
 //! The random trunks, and their features.
 //!
 //! N channels are shared among R trunks of width n = N/R. The noise falls as 1/√N and the bias as 1/n, so n is about √N.
-//! The bias also grows with the depth, so a deep trunk is wider.
+//! The bias also grows with the depth, so a deep trunk is wider, even if that takes more than N channels: the
+//! logarithm of a ReLU network's variance scatters by √(5·depth/n), and beyond 1 a few trunks would miss its mean.
 
 use bnn_numerics::{fill_normal, stream};
 use cnn_arch::{ArchError, Architecture, Block, Cancelled, Inputs, Real, Stage};
@@ -15,8 +16,11 @@ use crate::wide::walk::{Channels, feature_matrix, last_maps};
 
 /// The trunks come in this many equal groups, whose scatter gives the error.
 pub(super) const GROUPS: usize = 16;
-/// The least width for each hidden stage, as far as the channels allow.
+/// The width for each hidden stage: as far as the channels allow, and at the least.
 const WIDTH_PER_STAGE: usize = 8;
+const LEAST_WIDTH_PER_STAGE: usize = 5;
+/// Narrower trunks often have every ReLU off, or nothing left after a normalisation.
+const LEAST_WIDTH: usize = 8;
 /// A stage keeps its ratio to the first if that is between 1 and this. The limit does not depend on the ratios.
 const MOST_RATIO: usize = 4;
 /// Inputs go through a trunk a few at a time: at most so many, and with at most so many values in their maps.
@@ -48,7 +52,8 @@ impl Trunks {
     ) -> Result<Self, ArchError> {
         let best_width = channels.isqrt().max(WIDTH_PER_STAGE * trunk.hidden_stages().len());
         let count = GROUPS * (channels / (GROUPS * best_width)).max(1);
-        Self::new(trunk, kind, count, channels.div_ceil(count), seed)
+        let least_width = LEAST_WIDTH.max(LEAST_WIDTH_PER_STAGE * trunk.hidden_stages().len());
+        Self::new(trunk, kind, count, channels.div_ceil(count).max(least_width), seed)
     }
 
     pub fn new(
@@ -70,6 +75,11 @@ impl Trunks {
 
     pub fn count(&self) -> usize {
         self.count
+    }
+
+    /// In all their first stages.
+    pub fn channels(&self) -> usize {
+        self.count * self.width()
     }
 
     pub fn width(&self) -> usize {
