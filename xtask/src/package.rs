@@ -44,7 +44,8 @@ pub fn run(shell: &Shell) -> Result<()> {
     ensure!(shell.path_exists("bnn-report/report.html"), "the project on bnn-tasks wrote no report");
 
     let url = format!("file://{}", root.display());
-    cmd!(shell, "cargo install --locked --git {url} bnn-cli --root from-git").run()?;
+    // In a folder of its own: Cargo would take the workspace's last build for that of any commit.
+    cmd!(shell, "cargo install --locked --git {url} bnn-cli --root from-git --target-dir git-build").run()?;
     analyze(shell, &scratch.path().join("from-git"))?;
     println!("Both installed binaries wrote a report, and every scratch project ran.");
     Ok(())
