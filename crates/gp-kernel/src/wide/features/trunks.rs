@@ -16,8 +16,9 @@ use crate::wide::walk::{Channels, feature_matrix, last_maps};
 
 /// The trunks come in this many equal groups, whose scatter gives the error.
 pub(super) const GROUPS: usize = 16;
-/// The width for each hidden stage: as far as the channels allow, and at the least.
+/// The width for each hidden stage, as far as the channels allow.
 const WIDTH_PER_STAGE: usize = 8;
+/// The least width for each hidden stage after the first, whose kernel is not random.
 const LEAST_WIDTH_PER_STAGE: usize = 5;
 /// Narrower trunks often have every ReLU off, or nothing left after a normalisation.
 const LEAST_WIDTH: usize = 8;
@@ -52,7 +53,7 @@ impl Trunks {
     ) -> Result<Self, ArchError> {
         let best_width = channels.isqrt().max(WIDTH_PER_STAGE * trunk.hidden_stages().len());
         let count = GROUPS * (channels / (GROUPS * best_width)).max(1);
-        let least_width = LEAST_WIDTH.max(LEAST_WIDTH_PER_STAGE * trunk.hidden_stages().len());
+        let least_width = LEAST_WIDTH.max(LEAST_WIDTH_PER_STAGE * trunk.hidden_stages().len().saturating_sub(1));
         Self::new(trunk, kind, count, channels.div_ceil(count).max(least_width), seed)
     }
 
