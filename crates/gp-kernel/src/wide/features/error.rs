@@ -6,7 +6,8 @@
 //! share    the largest √(noise² + bias²) / √(Kᵢᵢ Kⱼⱼ)
 //! ```
 //!
-//! The bias is taken to fall as 1/n. Its estimate holds noise too, so the share is on the high side.
+//! The bias is taken to fall as 1/n. It levels off in trunks that are too narrow for their depth, and from those it is
+//! taken to fall as 1/√n. Its estimate holds noise too, so the share is on the high side.
 
 use bnn_numerics::Moments;
 use cnn_arch::{ArchError, Architecture, Cancelled, Inputs, Real};
@@ -49,7 +50,9 @@ pub(super) fn share<T: Real>(
     let kernel = kernel_without(None, &groups, trunks, head);
     let jackknife: Vec<_> = (0..GROUPS).map(|left_out| kernel_without(Some(left_out), &groups, trunks, head)).collect();
     let at_other_width = kernel_without(None, &group_sums::<T>(others, probe, counter)?, others, head);
-    let bias_gap = (trunks.width() as f64 / others.width() as f64 - 1.0).abs();
+    let widths_ratio = trunks.width() as f64 / others.width() as f64;
+    let bias_ratio = if others.are_narrow() { widths_ratio.sqrt() } else { widths_ratio };
+    let bias_gap = (bias_ratio - 1.0).abs();
 
     let epsilon = if size_of::<T>() == size_of::<f32>() { f32::EPSILON.into() } else { f64::EPSILON };
     let mut share = ROUNDINGS * epsilon;

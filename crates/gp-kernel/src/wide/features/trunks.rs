@@ -33,6 +33,10 @@ const DRAWING_PACE: f64 = 3.0;
 /// A tangent takes two products at each stage, beside its channel's one.
 const TANGENT_WORK: f64 = 3.0;
 
+fn least_width(trunk: &Architecture) -> usize {
+    LEAST_WIDTH.max(LEAST_WIDTH_PER_STAGE * trunk.hidden_stages().len().saturating_sub(1))
+}
+
 /// The law of the trunks, and their number.
 pub(super) struct Trunks {
     arch: Architecture,
@@ -53,8 +57,7 @@ impl Trunks {
     ) -> Result<Self, ArchError> {
         let best_width = channels.isqrt().max(WIDTH_PER_STAGE * trunk.hidden_stages().len());
         let count = GROUPS * (channels / (GROUPS * best_width)).max(1);
-        let least_width = LEAST_WIDTH.max(LEAST_WIDTH_PER_STAGE * trunk.hidden_stages().len().saturating_sub(1));
-        Self::new(trunk, kind, count, channels.div_ceil(count).max(least_width), seed)
+        Self::new(trunk, kind, count, channels.div_ceil(count).max(least_width(trunk)), seed)
     }
 
     pub fn new(
@@ -85,6 +88,11 @@ impl Trunks {
 
     pub fn width(&self) -> usize {
         self.arch.width()
+    }
+
+    /// Whether they are too narrow for their depth, so that their bias no longer goes as 1/n.
+    pub fn are_narrow(&self) -> bool {
+        self.width() < least_width(&self.arch)
     }
 
     pub fn kind(&self) -> KernelKind {
