@@ -102,10 +102,11 @@ def test_a_notebook_shows_a_bar_and_can_be_interrupted():
 
 def test_the_script_ends_at_ctrl_c_as_the_binary_does():
     np.save("x.npy", np.ones((4, 8)))
-    words = ["simulate", "--arch", "square.toml", "--x", "x.npy", "--draws", "1000000000"]
+    words = ["simulate", "--arch", "square.toml", "--x", "x.npy", "--draws", "1000000000", "--threads", "2"]
     bnn.Architecture([bnn.layers.Conv(9, 1), bnn.layers.Conv(1, 1)], (2, 4)).save("square.toml")
     with subprocess.Popen([sys.executable, "-m", "bnn", *words], stderr=subprocess.PIPE, text=True) as child:
-        # The note on how the rows are read shows that the command has begun.
+        # The notes on how the rows are read, and on the time, show that the work has begun.
         assert child.stderr.readline().startswith("note:")
+        assert child.stderr.readline().startswith("note: this simulation will take")
         child.send_signal(signal.SIGINT)
         assert (child.stderr.read(), child.wait()) == ("interrupted\n", 130)
